@@ -1,0 +1,188 @@
+package measure
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/montanaflynn/stats"
+
+	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A Value is a statistic of one Result.
+type Value struct {
+	// X is the number: whole nanoseconds for a time, and +Inf where failed requests decide it.
+	X float64
+	// Samples is how many values it rests on, and Undefined how many requests had none.
+	Samples, Undefined int
+	// Requests counts the requests in its scope.
+	Requests int
+	// Estimated says that it depends on token counts that the server did not give.
+	Estimated bool
+	// Sorted holds the requests' values, for a metric that they have.
+	Sorted []float64
+	// Partial, if not nil, is why X speaks for too few of the replies to be judged.
+	Partial error
+}
+
+// Of computes the statistic. It returns an error where that is undefined.
+func (s Stat) Of(r *metrics.Result) (Value, error) {
+	if r == nil {
+		return Value{}, errors.New("there is no Result: check the error from Measure")
+	}
+	if err := s.ValidFor(r.Scenario, r.Target.Price); err != nil {
+		return Value{}, err
+	}
+	sc, err := newScope(s, r)
+	if err != nil {
+		return Value{}, err
+	}
+	v := Value{Requests: len(sc.requests), Samples: len(sc.requests)}
+	v.Estimated, v.Partial = sc.evidence()
+	switch {
+	case s.Metric.run != nil && v.Partial != nil:
+		err = v.Partial
+	case s.Metric.run != nil:
+		v.X, err = s.Metric.run(sc)
+	case s.Metric == ITL:
+		err = sc.gapStat(&v)
+	default:
+		err = sc.requestStat(&v)
+	}
+	if err != nil && v.Partial != nil {
+		err = v.Partial
+	}
+	if s.Metric.Unit == Nanos {
+		v.X = math.Round(v.X)
+	}
+	return v, err
+}
+
+// A scope is the requests that a statistic looks at.
+type scope struct {
+	Stat
+	result   *metrics.Result
+	requests []*metrics.Request
+}
+
+func newScope(s Stat, r *metrics.Result) (*scope, error) {
+	sc := &scope{Stat: s, result: r, requests: make([]*metrics.Request, 0, len(r.Requests))}
+	for i := range r.Requests {
+		if s.Covers(&r.Requests[i]) {
+			sc.requests = append(sc.requests, &r.Requests[i])
+		}
+	}
+	switch parts := len(sc.requests) == 0 && s.Part != ""; {
+	case parts && !slices.Contains(Parts(r), s.Part):
+		return nil, fmt.Errorf("no request is in part %q: the run's parts are %q", s.Part, Parts(r))
+	case len(sc.requests) == 0:
+		return nil, errors.New("no request was measured: it needs at least 1 request")
+	}
+	return sc, nil
+}
+
+// Parts lists the named kinds of traffic in r, sorted.
+func Parts(r *metrics.Result) []string {
+	var parts []string
+	for i := range r.Requests {
+		if p := r.Requests[i].Part; p != "" && !slices.Contains(parts, p) {
+			parts = append(parts, p)
+		}
+	}
+	slices.Sort(parts)
+	return parts
+}
+
+// evidence says what the replies lack of that which the statistic needs.
+func (sc *scope) evidence() (estimated bool, partial error) {
+	needs, speed := sc.Metric.Needs, sc.Metric == Speed
+	for _, l := range sc.Limits {
+		needs, speed = needs|l.Metric.Needs, speed || l.Metric == Speed
+	}
+	if p := sc.result.Target.Price; needs&Priced != 0 && (p.PerHour == 0 || p.OutputWeight > 0) {
+		needs |= Input | Output
+	}
+	var plain, uncounted, instant int
+	for _, q := range sc.requests {
+		if q.Failure != nil {
+			continue
+		}
+		estimated = estimated || needs&Output != 0 && q.OutputEstimated || needs&Input != 0 && q.InputEstimated
+		switch tpot, ok := q.TPOT(); {
+		case needs&Stream != 0 && q.Events == 0:
+			plain++
+		case needs&Output != 0 && q.OutputTokens == 0:
+			uncounted++
+		case speed && ok && tpot == 0:
+			instant++
+		}
+	}
+	n := len(sc.requests)
+	switch {
+	case plain > 0:
+		partial = fmt.Errorf("%d of %d replies were not streamed, so they have no token times: make the endpoint stream, or judge E2E or throughput", plain, n)
+	case uncounted > 0:
+		partial = fmt.Errorf("%d of %d replies came whole with no usage, so their length is unknown: set Endpoint.CountTokens", uncounted, n)
+	case instant > 0:
+		partial = fmt.Errorf("%d of %d replies came all at once, so they have no speed: look for buffering, or judge RequestThroughput", instant, n)
+	}
+	return estimated, partial
+}
+
+func (sc *scope) requestStat(v *Value) error {
+	var decode, tokens float64
+	v.Sorted = make([]float64, 0, len(sc.requests))
+	for _, q := range sc.requests {
+		if q.Failure != nil && (sc.Kind == Mean || sc.Kind == TokenMean) {
+			continue
+		}
+		x, ok := sc.Metric.Sample(q)
+		if !ok {
+			v.Undefined++
+			continue
+		}
+		v.Sorted = append(v.Sorted, x)
+		decode, tokens = decode+float64(q.Done-q.First), tokens+float64(q.OutputTokens-q.HiddenTokens-1)
+	}
+	slices.Sort(v.Sorted)
+	if v.Samples = len(v.Sorted); v.Samples == 0 {
+		return sc.undefined(v.Undefined)
+	}
+	var err error
+	switch sc.Kind {
+	case Min:
+		v.X, err = stats.Min(v.Sorted)
+	case Max:
+		v.X, err = stats.Max(v.Sorted)
+	case Mean:
+		v.X, err = stats.Mean(v.Sorted)
+	case TokenMean:
+		v.X = decode / tokens
+	default:
+		// Not stats.PercentileNearestRank: its rounding puts p99.9 of 41,000 one rank high.
+		v.X = v.Sorted[infer.Rank(sc.Q, v.Samples)-1]
+	}
+	return err
+}
+
+// undefined explains why no request has a value, given how many succeeded without one.
+func (sc *scope) undefined(without int) error {
+	need := "it needs " + text.Count(sc.MinSamples(), "request")
+	if without == 0 {
+		return fmt.Errorf("undefined: no request succeeded, and %s", need)
+	}
+	what := "that ran to the end"
+	switch sc.Metric {
+	case TPOT, Speed, ITL:
+		what = "with 2 or more tokens streamed"
+	case TTFAnswer:
+		what = "with an answer after the reasoning"
+	case RequestThroughput:
+		what = "that took some time and ran to the end"
+	}
+	return fmt.Errorf("undefined for all %s: %s %s", text.Count(without, "request"), need, what)
+}

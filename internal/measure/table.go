@@ -1,0 +1,97 @@
+// Package measure turns a Result into numbers. Its table of metrics is the one
+// that assertions, benchmark output and reports all read. It has no I/O and no clock.
+package measure
+
+import (
+	"time"
+
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A Metric is a row of the table. It belongs to each request, to the whole run, or, for ITL, to neither.
+type Metric struct {
+	Name           string
+	Unit           Unit
+	HigherIsBetter bool
+	Needs          Need
+	// CoversFailures says that an SLO on this metric is a judgement of the failed requests.
+	CoversFailures bool
+
+	// Request gives a request's value, or false where it has none.
+	Request func(*metrics.Request) (float64, bool)
+	// run gives the value for the requests in a scope.
+	run func(*scope) (float64, error)
+}
+
+// A Need is something that a metric rests on.
+type Need uint8
+
+// The needs, as bits.
+const (
+	Stream Need = 1 << iota // streamed replies
+	Output                  // the count of output tokens
+	Input                   // the count of input tokens
+	Priced                  // a price
+)
+
+// The table.
+var (
+	TTFT              = &Metric{Name: "TTFT", Needs: Stream, Request: nanos((*metrics.Request).TTFT)}
+	TTFAnswer         = &Metric{Name: "TTFAnswer", Needs: Stream, Request: nanos((*metrics.Request).TTFAnswer)}
+	E2E               = &Metric{Name: "E2E", Request: nanos((*metrics.Request).E2E)}
+	TPOT              = &Metric{Name: "TPOT", Needs: Stream | Output, Request: nanos((*metrics.Request).TPOT)}
+	NTPOT             = &Metric{Name: "NTPOT", Needs: Output, Request: nanos((*metrics.Request).NTPOT)}
+	ITL               = &Metric{Name: "ITL", Needs: Stream}
+	Stall             = &Metric{Name: "Stall", Needs: Stream, Request: nanos((*metrics.Request).Stall)}
+	Speed             = &Metric{Name: "Speed", Unit: TokensPerSec, HigherIsBetter: true, Needs: Stream | Output, Request: (*metrics.Request).Speed}
+	RequestThroughput = &Metric{Name: "RequestThroughput", Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, Request: (*metrics.Request).Throughput}
+
+	OutputTokensPerSec = &Metric{Name: "Output tokens/s", Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, run: perSecond(outputTokens)}
+	InputTokensPerSec  = &Metric{Name: "Input tokens/s", Unit: TokensPerSec, HigherIsBetter: true, Needs: Input, run: perSecond(inputTokens)}
+	TotalTokensPerSec  = &Metric{Name: "Total tokens/s", Unit: TokensPerSec, HigherIsBetter: true, Needs: Input | Output, run: perSecond(allTokens)}
+	RequestRate        = &Metric{Name: "Requests/s", Unit: RequestsPerSec, HigherIsBetter: true, run: perSecond(finished)}
+	ErrorRate          = &Metric{Name: "ErrorRate", Unit: Share, CoversFailures: true, run: errorRate}
+	Goodput            = &Metric{Name: "Goodput", Unit: Share, HigherIsBetter: true, CoversFailures: true, run: goodShare}
+	GoodputPerSec      = &Metric{Name: "Goodput/s", Unit: RequestsPerSec, HigherIsBetter: true, CoversFailures: true, run: goodPerSecond}
+	CachedShare        = &Metric{Name: "Cached input", Unit: Share, HigherIsBetter: true, Needs: Input, run: cachedShare}
+	CostPerMtokOut     = &Metric{Name: "$/Mtok output", Unit: Dollars, Needs: Priced | Output, run: costOut}
+	CostPerMtokIn      = &Metric{Name: "$/Mtok input", Unit: Dollars, Needs: Priced | Input, run: costIn}
+	MtokPerDollar      = &Metric{Name: "Mtok/$", Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar}
+)
+
+// Distributions lists the metrics that have percentiles, and Totals those that
+// have one value for a run and take no limits, in the order that reports show them.
+var (
+	Distributions = []*Metric{TTFT, TTFAnswer, TPOT, ITL, Stall, E2E, NTPOT, Speed, RequestThroughput}
+	Totals        = []*Metric{
+		OutputTokensPerSec, InputTokensPerSec, TotalTokensPerSec, RequestRate, ErrorRate,
+		CachedShare, CostPerMtokOut, CostPerMtokIn, MtokPerDollar,
+	}
+)
+
+// A Headline is a statistic that every summary shows. Key is its benchmark unit and test attribute.
+type Headline struct {
+	Key  string
+	Stat Stat
+}
+
+// Headlines are the figures that sum up a run.
+var Headlines = []Headline{
+	{"p50-ttft-ns", TTFT.P(50)},
+	{"p90-ttft-ns", TTFT.P(90)},
+	{"p50-tpot-ns", TPOT.P(50)},
+	{"p90-tpot-ns", TPOT.P(90)},
+	{"max-stall-ns", Stall.Stat(Max)},
+	{"p50-e2e-ns", E2E.P(50)},
+	{"tok/s", OutputTokensPerSec.Stat(Total)},
+	{"req/s", RequestRate.Stat(Total)},
+	{"error-rate", ErrorRate.Stat(Total)},
+	{"$/Mtok", CostPerMtokOut.Stat(Total)},
+}
+
+func nanos(f func(*metrics.Request) (time.Duration, bool)) func(*metrics.Request) (float64, bool) {
+	return func(q *metrics.Request) (float64, bool) {
+		d, ok := f(q)
+		return float64(d), ok
+	}
+}

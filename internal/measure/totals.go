@@ -1,0 +1,152 @@
+package measure
+
+import (
+	"errors"
+	"time"
+
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// Span gives the ends of r's window: the first due time, and when the last request was done.
+func Span(r *metrics.Result) (from, to time.Duration) { return span(r, "") }
+
+func span(r *metrics.Result, stage string) (from, to time.Duration) {
+	seen := false
+	for i := range r.Requests {
+		if q := &r.Requests[i]; stage == "" || q.Stage == stage {
+			if !seen {
+				from, to, seen = q.Due, q.Done, true
+			}
+			from, to = min(from, q.Due), max(to, q.Done)
+		}
+	}
+	return from, to
+}
+
+// window ignores the part, so that the parts' rates add up to the whole.
+func (sc *scope) window() (time.Duration, error) {
+	from, to := span(sc.result, sc.Stage)
+	if to <= from {
+		return 0, errors.New("undefined: the run took no time, so it has no rate; give the server a TTFT or TPOT")
+	}
+	return to - from, nil
+}
+
+func outputTokens(q *metrics.Request) int { return q.OutputTokens }
+func inputTokens(q *metrics.Request) int  { return q.InputTokens }
+func cachedTokens(q *metrics.Request) int { return q.CachedTokens }
+func allTokens(q *metrics.Request) int    { return q.InputTokens + q.OutputTokens }
+
+func finished(q *metrics.Request) int {
+	if q.Cancelled {
+		return 0
+	}
+	return 1
+}
+
+// sum adds up count over the requests that did not fail.
+func (sc *scope) sum(count func(*metrics.Request) int) float64 {
+	total := 0
+	for _, q := range sc.requests {
+		if q.Failure == nil {
+			total += count(q)
+		}
+	}
+	return float64(total)
+}
+
+func (sc *scope) rate(total float64) (float64, error) {
+	w, err := sc.window()
+	if err != nil {
+		return 0, err
+	}
+	return total * 1e9 / float64(w), nil
+}
+
+func perSecond(count func(*metrics.Request) int) func(*scope) (float64, error) {
+	return func(sc *scope) (float64, error) { return sc.rate(sc.sum(count)) }
+}
+
+func errorRate(sc *scope) (float64, error) {
+	all := float64(len(sc.requests))
+	return (all - sc.sum(func(*metrics.Request) int { return 1 })) / all, nil
+}
+
+func cachedShare(sc *scope) (float64, error) {
+	in := sc.sum(inputTokens)
+	if in == 0 {
+		return 0, errors.New("undefined: it needs 1 request with input tokens")
+	}
+	return sc.sum(cachedTokens) / in, nil
+}
+
+// Good reports whether q succeeded within all the limits. A request that its user
+// cancelled before every limit could be judged, and that broke none, does not count.
+func Good(q *metrics.Request, limits []Limit) (good, counts bool) {
+	if q.Failure != nil {
+		return false, true
+	}
+	counts = true
+	for _, l := range limits {
+		x, ok := l.Metric.Request(q)
+		switch {
+		case !ok && q.Cancelled:
+			counts = false
+		case !ok && l.Metric == TTFAnswer:
+			return false, true // the answer never came
+		case ok && !l.Metric.Unit.Same(x, l.Value) && (x > l.Value) != l.Metric.HigherIsBetter:
+			return false, true
+		}
+	}
+	return counts, counts
+}
+
+func (sc *scope) good() (good, all float64) {
+	for _, q := range sc.requests {
+		isGood, counts := Good(q, sc.Limits)
+		if isGood {
+			good++
+		}
+		if counts {
+			all++
+		}
+	}
+	return good, all
+}
+
+// limitsApply keeps goodput from passing on a limit that no request has a value for.
+func (sc *scope) limitsApply() error {
+	for _, l := range sc.Limits {
+		without, with := 0, 0
+		for _, q := range sc.requests {
+			if _, ok := l.Metric.Request(q); ok {
+				with++
+			} else if q.Failure == nil {
+				without++
+			}
+		}
+		if with == 0 && without > 0 {
+			return errors.New(l.Metric.Name + " is " + (&scope{Stat: l.Metric.Stat(Max)}).undefined(without).Error())
+		}
+	}
+	return nil
+}
+
+func goodShare(sc *scope) (float64, error) {
+	if err := sc.limitsApply(); err != nil {
+		return 0, err
+	}
+	good, all := sc.good()
+	if all == 0 {
+		return 0, errors.New("undefined: it needs 1 request that ran to the end")
+	}
+	return good / all, nil
+}
+
+func goodPerSecond(sc *scope) (float64, error) {
+	if err := sc.limitsApply(); err != nil {
+		return 0, err
+	}
+	good, _ := sc.good()
+	return sc.rate(good)
+}

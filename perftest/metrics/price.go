@@ -1,0 +1,15 @@
+package metrics
+
+// A Price is what an endpoint costs, in dollars: either by the hour or by list prices, not both.
+type Price struct {
+	// PerHour is the cost of the accelerators.
+	PerHour float64 `json:"per_hour,omitempty"`
+	// OutputWeight splits the hourly bill between input and output: 4 means that an output token
+	// costs four input tokens. At 0, each cost metric charges the whole bill to its own side.
+	OutputWeight float64 `json:"output_weight,omitempty"`
+
+	// List prices for a million tokens. An unset cached price means the input price.
+	InputPerMtok       float64 `json:"input_per_mtok,omitempty"`
+	CachedInputPerMtok float64 `json:"cached_input_per_mtok,omitempty"`
+	OutputPerMtok      float64 `json:"output_per_mtok,omitempty"`
+}
