@@ -1,0 +1,286 @@
+package stream
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// DefaultMessagesLimit is the length limit of a Messages request that has none: that API requires one.
+const DefaultMessagesLimit = 4096
+
+func encodeMessages(d *draft) error {
+	d.body["max_tokens"] = cmp.Or(Limit(d.req), DefaultMessagesLimit)
+	d.pass("temperature", "top_p", "chat_template_kwargs")
+	if stop := d.take("stop"); stop != nil {
+		d.body["stop_sequences"] = stop
+	}
+	for _, name := range []string{"safety_identifier", "user"} {
+		if id := d.take(name); id != nil {
+			d.nest("metadata", "user_id", id)
+			break
+		}
+	}
+	if tier, ok := map[openai.ServiceTier]string{"auto": "auto", "default": "standard_only"}[d.req.ServiceTier]; ok {
+		d.take("service_tier")
+		d.body["service_tier"] = tier
+	}
+	for _, step := range []func(*draft) error{messagesOutput, messagesTools, messagesTurns} {
+		if err := step(d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func messagesOutput(d *draft) error {
+	d.take("reasoning_effort")
+	switch effort := d.req.ReasoningEffort; effort {
+	case "":
+	case "none":
+		d.nest("thinking", "type", "disabled")
+	case "minimal":
+		return fmt.Errorf(`this API has no reasoning effort %q: use "low" or "none"`, effort)
+	default:
+		d.nest("thinking", "type", "adaptive")
+		d.nest("output_config", "effort", effort)
+	}
+	d.take("response_format")
+	switch f := d.req.ResponseFormat; {
+	case f == nil || f.Type == openai.ChatCompletionResponseFormatTypeText:
+	case f.JSONSchema != nil:
+		d.nest("output_config", "format", map[string]any{"type": "json_schema", "schema": f.JSONSchema.Schema})
+	default:
+		return unsupported("a response_format with no schema")
+	}
+	return nil
+}
+
+func messagesTools(d *draft) error {
+	mode, function, err := d.toolChoice()
+	if err != nil {
+		return err
+	}
+	if string(d.take("parallel_tool_calls")) == "false" && mode != "none" && len(d.req.Tools) > 0 {
+		d.nest("tool_choice", "disable_parallel_tool_use", true)
+		mode = cmp.Or(mode, "auto")
+	}
+	switch {
+	case function != "":
+		d.nest("tool_choice", "type", "tool")
+		d.nest("tool_choice", "name", function)
+	case mode == "required":
+		d.nest("tool_choice", "type", "any")
+	case mode != "":
+		d.nest("tool_choice", "type", mode)
+	}
+	return d.tools(func(f *openai.FunctionDefinition, schema any) map[string]any {
+		m := map[string]any{"input_schema": schema}
+		if f.Strict {
+			m["strict"] = true
+		}
+		return m
+	})
+}
+
+type blocks []map[string]any
+
+// content returns a lone text block as a string, which every server takes.
+func (b blocks) content() any {
+	switch {
+	case len(b) == 0:
+		return ""
+	case len(b) == 1 && b[0]["type"] == "text":
+		return b[0]["text"]
+	}
+	return b
+}
+
+func messagesTurns(d *draft) error {
+	var system, results blocks
+	var turns []map[string]any
+	err := d.eachMessage(func(m *openai.ChatCompletionMessage) error {
+		b, err := messagesBlocks(m)
+		if err != nil {
+			return err
+		}
+		role := m.Role
+		switch {
+		case isSystem(role) && len(turns) == 0:
+			system = append(system, b...)
+			return nil
+		case isSystem(role):
+			role = "system"
+		case role == openai.ChatMessageRoleTool: // the results of one turn's calls share a user turn
+			if len(results) == 0 {
+				turns = append(turns, map[string]any{"role": "user"})
+			}
+			results = append(results, map[string]any{"type": "tool_result", "tool_use_id": m.ToolCallID, "content": b.content()})
+			turns[len(turns)-1]["content"] = results
+			return nil
+		}
+		results = nil
+		turns = append(turns, map[string]any{"role": role, "content": b.content()})
+		return nil
+	})
+	if err == nil && len(turns) == 0 {
+		return unsupported("a system prompt with no user message")
+	}
+	if len(system) > 0 {
+		d.body["system"] = system.content()
+	}
+	d.body["messages"] = turns
+	return err
+}
+
+func messagesBlocks(m *openai.ChatCompletionMessage) (blocks, error) {
+	parts, err := partsOf(m)
+	if err != nil {
+		return nil, err
+	}
+	var b blocks
+	for _, part := range parts {
+		if part.ImageURL == nil {
+			b = append(b, map[string]any{"type": "text", "text": part.Text})
+			continue
+		}
+		source, err := imageSource(part.ImageURL)
+		if err != nil {
+			return nil, err
+		}
+		b = append(b, map[string]any{"type": "image", "source": source})
+	}
+	for _, call := range m.ToolCalls {
+		input := json.RawMessage(cmp.Or(strings.TrimSpace(call.Function.Arguments), "{}"))
+		if input[0] != '{' || !json.Valid(input) {
+			return nil, fmt.Errorf("the arguments of the call to %q are not a JSON object: make them one, or use the chat API", call.Function.Name)
+		}
+		b = append(b, map[string]any{"type": "tool_use", "id": call.ID, "name": call.Function.Name, "input": input})
+	}
+	return b, nil
+}
+
+func imageSource(image *openai.ChatMessageImageURL) (map[string]any, error) {
+	if image.Detail != "" && image.Detail != openai.ImageURLDetailAuto {
+		return nil, unsupported("an image's Detail")
+	}
+	rest, inline := strings.CutPrefix(image.URL, "data:")
+	if !inline {
+		return map[string]any{"type": "url", "url": image.URL}, nil
+	}
+	mediaType, data, ok := strings.Cut(rest, ";base64,")
+	if !ok {
+		return nil, unsupported("a data URL that is not base64")
+	}
+	return map[string]any{"type": "base64", "media_type": mediaType, "data": data}, nil
+}
+
+// A message is the object of a plain reply, and of message_start.
+type message struct {
+	envelope
+	Content    []messageBlock `json:"content"`
+	StopReason string         `json:"stop_reason"`
+	Usage      messageUsage   `json:"usage"`
+}
+
+// A messageBlock is a content block or a delta. Signatures are not output, and are not read.
+type messageBlock struct {
+	Text        string `json:"text"`
+	Thinking    string `json:"thinking"`
+	PartialJSON string `json:"partial_json"`
+	Name        string `json:"name"`
+	Input       any    `json:"input"`
+	StopReason  string `json:"stop_reason"`
+}
+
+func (b *messageBlock) read(to *pieces) {
+	to.add(reasoning, b.Thinking)
+	to.add(answer, b.Text)
+	to.call(b.Name, b.Input)
+	to.add(tool, b.PartialJSON)
+}
+
+type messageUsage struct {
+	Input         float64 `json:"input_tokens"`
+	CacheRead     float64 `json:"cache_read_input_tokens"`
+	CacheCreation float64 `json:"cache_creation_input_tokens"`
+	Output        float64 `json:"output_tokens"`
+	OutputDetails struct {
+		Thinking float64 `json:"thinking_tokens"`
+	} `json:"output_tokens_details"`
+}
+
+func (u *messageUsage) read(e *event) {
+	e.counts = counts{Usage{e.count(u.Input), e.count(u.CacheRead), e.count(u.Output), e.count(u.OutputDetails.Thinking)}, e.count(u.CacheCreation)}
+}
+
+func messagesStop(e *event, reason string) {
+	if e.finishWith(reason); reason == "refusal" { // this API's content filter
+		e.stopped(reason)
+	}
+}
+
+func isMessagesType(name string) bool {
+	return strings.HasPrefix(name, "message_") || strings.HasPrefix(name, "content_block_")
+}
+
+func messagesEvent(name string, data []byte) (e event) {
+	var v struct {
+		envelope
+		Message message         `json:"message"`
+		Block   messageBlock    `json:"content_block"`
+		Delta   messageBlock    `json:"delta"`
+		Usage   messageUsage    `json:"usage"`
+		Timings *llamaTimings   `json:"timings"`
+		Choices json.RawMessage `json:"choices"`
+	}
+	if !e.decode("messages", data, &v, &v.envelope) {
+		return e
+	}
+	e.report(v.Message.Error)
+	switch name = cmp.Or(v.Type, name); name {
+	case "message_start":
+		v.Message.Usage.read(&e)
+		e.counts.Output = 0 // a placeholder, which would pass for the count if no other came
+	case "content_block_start":
+		if input, ok := v.Block.Input.(map[string]any); ok && len(input) == 0 {
+			v.Block.Input = nil // a placeholder too: the deltas hold the arguments
+		}
+		v.Block.read(&e.tokens)
+	case "content_block_delta":
+		v.Delta.read(&e.tokens)
+	case "content_block_stop":
+	case "message_delta":
+		messagesStop(&e, v.Delta.StopReason)
+		v.Usage.read(&e)
+	case "message_stop":
+		e.end = true
+		v.Usage.read(&e)
+	default:
+		if name == "" || name == "message" || v.Choices != nil || strings.HasPrefix(name, "response.") {
+			e.foreign("messages", data)
+		}
+		e.unknown = !isKeepAlive(name)
+	}
+	v.Timings.read(&e)
+	return e
+}
+
+func messagesPlain(data []byte) (e event) {
+	var m message
+	if !e.decode("messages", data, &m, &m.envelope) {
+		return e
+	}
+	if m.Content == nil && m.Type != "message" {
+		e.foreign("messages", data)
+	}
+	messagesStop(&e, m.StopReason)
+	m.Usage.read(&e)
+	for i := range m.Content {
+		m.Content[i].read(&e.whole)
+	}
+	return e
+}

@@ -1,0 +1,325 @@
+package stream
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+// A Parser reads the body of one 2xx reply at a time: Reset, Feed, Close.
+// Reusing one saves its buffers and the shapes of event that it has learnt.
+type Parser struct {
+	api       API
+	keepText  bool
+	announced bool // the content type promised events
+	form      form
+	state     State
+	err       *Error
+
+	at    time.Duration // arrival of the bytes being read
+	size  int
+	quiet int // lines since the last token
+	mark  int // bytes of a byte order mark seen; len(bom) once there can be no more
+
+	sse     framer
+	plain   []byte
+	known   bool   // some event was the API's
+	unknown []byte // what came instead, until then
+	shapes  templates
+
+	tokens      []time.Duration
+	seen        [channels]int // pieces of each channel
+	text        [channels][]byte
+	whole       pieces
+	firstAnswer time.Duration
+	finished    bool // some event had a finish
+	done        time.Duration
+	counts      counts
+	timings     Timings
+}
+
+// A form is how a body is framed. Its first byte decides, because content types are often wrong.
+type form uint8
+
+const (
+	undecided form = iota
+	events
+	plainJSON
+)
+
+// Reset starts a reply. With keepText, the text of a streamed reply is kept too.
+func (p *Parser) Reset(api API, contentType string, keepText bool) {
+	if api != p.api {
+		p.shapes = templates{}
+	}
+	const eventStream = "text/event-stream"
+	text := p.text
+	for i := range text {
+		text[i] = reuse(text[i])
+	}
+	*p = Parser{
+		api:       api,
+		keepText:  keepText,
+		announced: strings.EqualFold(contentType[:min(len(contentType), len(eventStream))], eventStream),
+		sse:       framer{line: reuse(p.sse.line), name: reuse(p.sse.name), buf: reuse(p.sse.buf)},
+		plain:     reuse(p.plain),
+		shapes:    p.shapes,
+		tokens:    reuse(p.tokens),
+		text:      text,
+	}
+	if !api.valid() {
+		p.fail(Malformed, "unknown "+api.String())
+	}
+}
+
+// reuse empties a buffer, and lets go of one that a huge reply grew.
+func reuse[T any](s []T) []T {
+	if cap(s) > 64<<10 {
+		return nil
+	}
+	return s[:0]
+}
+
+// State says how far the reply has come.
+func (p *Parser) State() State { return p.state }
+
+// Events returns the number of token events so far.
+func (p *Parser) Events() int { return len(p.tokens) }
+
+// Feed takes the next bytes of the body, which were read at the given time.
+// They may be split anywhere, and are not retained.
+func (p *Parser) Feed(b []byte, at time.Duration) {
+	if len(b) == 0 || p.state == Failed {
+		return
+	}
+	p.at = at
+	if room := MaxReplyBytes - p.size; len(b) > room {
+		p.Feed(b[:room], at)
+		p.refuse("the reply", MaxReplyBytes>>20, "MiB")
+		return
+	}
+	p.size += len(b)
+	if p.form == undecided {
+		b = p.decide(b)
+	}
+	switch {
+	case len(b) == 0 || p.state == Failed:
+	case p.form != plainJSON:
+		p.frame(b)
+	case len(p.plain)+len(b) > MaxPlainBytes:
+		p.refuse("a reply that is not streamed", MaxPlainBytes>>20, "MiB")
+	default:
+		p.plain = append(p.plain, b...)
+	}
+}
+
+// decide looks for the first byte that tells the form, and returns what is left to read.
+func (p *Parser) decide(b []byte) []byte {
+	for ; p.mark < len(bom) && len(b) > 0; p.mark++ {
+		if b[0] != bom[p.mark] {
+			if p.mark > 0 {
+				p.form = events
+				p.frame([]byte(bom[:p.mark]))
+				return b
+			}
+			p.mark = len(bom)
+			break
+		}
+		b = b[1:]
+	}
+	rest := bytes.TrimLeft(b, " \t\r\n")
+	if len(rest) == 0 {
+		return b
+	}
+	if rest[0] != '{' && rest[0] != '[' {
+		p.form = events
+		return b
+	}
+	if blank := b[:len(b)-len(rest)]; len(blank) > 0 {
+		p.frame(blank) // so that the limits do not depend on the split
+	}
+	p.form = plainJSON
+	return rest
+}
+
+func (p *Parser) fail(kind Kind, message string) {
+	if p.state != Failed {
+		p.state, p.err = Failed, &Error{kind, message}
+	}
+}
+
+func (p *Parser) refuse(what string, limit int, unit string) {
+	p.fail(Malformed, fmt.Sprintf("%s ran past the limit of %d %s; check that the server ends its events and replies", what, limit, unit))
+}
+
+// noteUnknown keeps text to show if the whole body turns out not to be the API's.
+func (p *Parser) noteUnknown(text []byte) {
+	if p.known || len(text) == 0 || len(p.unknown) > 64<<10 {
+		return
+	}
+	if len(p.unknown) > 0 {
+		p.unknown = append(p.unknown, '\n')
+	}
+	p.unknown = append(p.unknown, text...)
+}
+
+func (p *Parser) readEvent(name, data []byte) {
+	if t, text := p.shapes.match(name, data); t != nil {
+		if p.keepText && text != nil && p.state != Ended {
+			c := t.event.tokens[0].channel
+			p.keep(c, unquote(text))
+		}
+		p.apply(&t.event)
+		return
+	}
+	e := decodeEvent(p.api, string(name), data)
+	if p.keepText && p.state != Ended {
+		for _, t := range e.tokens {
+			p.keep(t.channel, []byte(t.text))
+		}
+	}
+	if e.unknown {
+		p.noteUnknown(data)
+	}
+	p.shapes.learn(name, data, &e)
+	p.apply(&e)
+}
+
+func (p *Parser) keep(c channel, text []byte) {
+	c = min(c, reasoning) // a summary is kept as reasoning
+	p.text[c] = append(p.text[c], text...)
+}
+
+// apply folds an event into the reply, all but the text of its tokens.
+func (p *Parser) apply(e *event) {
+	p.counts.update(&e.counts)
+	p.timings.update(&e.timings)
+	if p.state == Ended {
+		// Clients stop at the terminator, so nothing after it is output. An error still counts.
+		if e.err != nil && e.err.Kind == InStream {
+			p.fail(InStream, e.err.Message)
+		}
+		return
+	}
+	p.known = p.known || !e.unknown
+	if len(e.tokens) > 0 {
+		if len(p.tokens) == MaxTokenEvents {
+			p.refuse("the reply", MaxTokenEvents, "token events")
+			return
+		}
+		p.tokens = append(p.tokens, p.at)
+		p.see(e.tokens, p.at)
+		p.state, p.done, p.quiet = Open, p.at, 0
+	}
+	if len(e.whole) > 0 {
+		p.whole = e.whole
+		if len(p.tokens) == 0 {
+			p.done = p.at
+		}
+	}
+	if e.finish && p.state == Open {
+		p.state, p.done, p.finished = Finished, p.at, true
+	}
+	if e.end {
+		p.state = Ended
+	}
+	if e.err != nil {
+		p.fail(e.err.Kind, e.err.Message)
+	}
+}
+
+func (p *Parser) see(ps pieces, at time.Duration) {
+	for i := range ps {
+		c := ps[i].channel
+		if c < reasoning && !p.answered() {
+			p.firstAnswer = at
+		}
+		p.seen[c]++
+	}
+}
+
+func (p *Parser) answered() bool { return p.seen[answer]+p.seen[tool] > 0 }
+
+// Close ends the body and returns the reply. cut is nil after a clean EOF, and otherwise the
+// read error, which is no failure once the reply has finished. A failed reply has what came before.
+func (p *Parser) Close(cut error) Reply {
+	switch {
+	case p.state == Failed:
+	case p.form == plainJSON:
+		p.closePlain(cut)
+	default:
+		p.closeEvents(cut)
+	}
+	streamed := p.form != plainJSON && (p.known || p.announced)
+	if len(p.tokens) == 0 && len(p.whole) > 0 {
+		streamed = false
+		p.see(p.whole, p.done)
+		for _, w := range p.whole {
+			p.keep(w.channel, []byte(w.text))
+		}
+	}
+	usage := p.counts.total(p.api)
+	if p.seen == [channels]int{} {
+		message := "the reply has no output"
+		if usage.Reasoning > 0 {
+			message += fmt.Sprintf(" after %d tokens of hidden reasoning; raise the length limit", usage.Reasoning)
+		}
+		p.fail(Empty, message)
+	}
+	r := Reply{
+		Streamed: streamed, Answered: p.answered(), FirstAnswer: p.firstAnswer, Done: p.done,
+		Usage: usage, Timings: p.timings, Err: p.err,
+		Answer: string(p.text[answer]), Reasoning: string(p.text[reasoning]), ToolText: string(p.text[tool]),
+	}
+	if len(p.tokens) > 0 {
+		r.Tokens = p.tokens
+	}
+	if p.seen[reasoning] == 0 {
+		// An event of a summary stands for one streamed token; the rest were never sent.
+		r.Hidden = max(0, usage.Reasoning-p.seen[summary])
+	}
+	if p.err != nil {
+		r.Done = p.at
+	}
+	return r
+}
+
+func (p *Parser) closeEvents(cut error) {
+	p.readUnterminated()
+	switch {
+	case p.state != Open:
+	case !p.known && len(p.unknown) > 0:
+		var e event
+		e.foreign(p.api.String(), p.unknown)
+		p.fail(Malformed, e.err.Message)
+	case cut != nil:
+		p.fail(Truncated, fmt.Sprintf("the stream broke after %d token events: %v", len(p.tokens), cut))
+	case p.finished: // tokens followed the finish, and then the server closed
+	case p.form == undecided && !p.announced:
+		p.fail(Empty, "the reply has no body")
+	default:
+		p.fail(Truncated, fmt.Sprintf("the stream ended after %d token events with neither a finish reason nor a terminator", len(p.tokens)))
+	}
+}
+
+func (p *Parser) closePlain(cut error) {
+	e := dialects[p.api].plain(p.plain)
+	if e.err != nil && e.err.Kind == Malformed {
+		err := json.NewDecoder(bytes.NewReader(p.plain)).Decode(new(json.RawMessage))
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			e.err = nil
+			if cut == nil {
+				cut = err
+			}
+		}
+	}
+	if cut != nil {
+		e.fail(Truncated, fmt.Sprintf("the body broke off after %d bytes: %v", p.size, cut))
+	}
+	e.finish, e.end = true, true
+	p.apply(&e)
+}

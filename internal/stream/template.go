@@ -1,0 +1,188 @@
+package stream
+
+import (
+	"bytes"
+	"encoding/json"
+	"unicode/utf8"
+)
+
+// A server's events differ from one another in a few values only. A template is an event that
+// encoding/json has read, with holes for those values: a later event that has the same bytes
+// around the holes, and valid JSON in them, means the same but for its text.
+type template struct {
+	name  []byte
+	data  []byte
+	holes []hole
+	event event
+}
+
+type hole struct {
+	start, end int // in data; a string's quotes are inside
+	kind       holeKind
+}
+
+type holeKind uint8
+
+const (
+	textHole   holeKind = iota // the token; servers that send it twice must send the same
+	stringHole                 // a string that no decoder reads
+	numberHole                 // a whole number that no decoder reads
+)
+
+// maxTemplateBytes keeps long events, which do not recur, out of memory.
+const maxTemplateBytes = 2 << 10
+
+// templates holds the recent shapes, the last used first.
+type templates struct {
+	list [8]*template
+	next *template // an evicted one, whose buffers the next will use
+}
+
+// match returns the template that fits, and the quoted text if it is a token's.
+func (ts *templates) match(name, data []byte) (*template, []byte) {
+	for i, t := range &ts.list {
+		if t == nil {
+			break
+		}
+		if text, ok := t.match(name, data); ok {
+			if i > 0 {
+				copy(ts.list[1:], ts.list[:i])
+				ts.list[0] = t
+			}
+			return t, text
+		}
+	}
+	return nil, nil
+}
+
+func (t *template) match(name, data []byte) (text []byte, ok bool) {
+	if !bytes.Equal(name, t.name) {
+		return nil, false
+	}
+	from := 0
+	for _, h := range t.holes {
+		if data, ok = bytes.CutPrefix(data, t.data[from:h.start]); !ok {
+			return nil, false
+		}
+		from = h.end
+		var n int
+		if h.kind == numberHole {
+			n = numberLen(data)
+		} else {
+			n = stringLen(data)
+		}
+		if n == 0 {
+			return nil, false
+		}
+		if h.kind == textHole {
+			if n == len(`""`) || text != nil && !bytes.Equal(text, data[:n]) {
+				return nil, false
+			}
+			text = data[:n]
+		}
+		data = data[n:]
+	}
+	return text, bytes.Equal(data, t.data[from:])
+}
+
+// learn makes a template of data, which decoded to e, if one can stand in for the decoder.
+func (ts *templates) learn(name, data []byte, e *event) {
+	if e.err != nil || e.unknown || len(e.whole) > 0 || len(e.tokens) > 1 || len(name)+len(data) > maxTemplateBytes {
+		return
+	}
+	var text string
+	if len(e.tokens) == 1 {
+		if text = e.tokens[0].text; text == "" {
+			return
+		}
+	}
+	if ts.next == nil {
+		ts.next = new(template)
+	}
+	t := ts.next
+	t.holes = t.holes[:0]
+	// Other data, such as [DONE] or a ping's, may not be JSON and has to recur exactly.
+	if len(data) > 0 && data[0] == '{' && !isKeepAlive(string(name)) {
+		if !t.findHoles(data, text) {
+			return
+		}
+	} else if text != "" {
+		return
+	}
+	t.name, t.data, t.event = append(t.name[:0], name...), append(t.data[:0], data...), *e
+	ts.next = ts.list[len(ts.list)-1]
+	copy(ts.list[1:], ts.list[:])
+	ts.list[0] = t
+}
+
+// findHoles walks a valid JSON object. Every string equal to text becomes a hole, so the one that
+// the decoder took is among them. It gives up if one of them might mean something else.
+func (t *template) findHoles(data []byte, text string) bool {
+	var key []byte
+	depth, found := 0, false
+	for i := 0; i < len(data); {
+		n := 1
+		switch c := data[i]; {
+		case c == '{' || c == '[':
+			depth++
+			key = nil
+		case c == '}' || c == ']':
+			depth--
+			key = nil
+		case c == '"':
+			if n = stringLen(data[i:]); n == 0 {
+				return false
+			}
+			s := data[i : i+n]
+			switch {
+			case bytes.HasPrefix(bytes.TrimLeft(data[i+n:], " \t\r\n"), []byte(":")):
+				key = s[1 : n-1]
+			case text != "" && string(unquote(s)) == text:
+				if !isTextKey(key) {
+					return false
+				}
+				t.holes, found = append(t.holes, hole{i, i + n, textHole}), true
+			case depth == 1 && isUnreadKey(key):
+				t.holes = append(t.holes, hole{i, i + n, stringHole})
+			}
+		case depth == 1 && isUnreadKey(key) && (c == '-' || isDigit(c)):
+			n = bytes.IndexAny(data[i:], ",} \t\r\n")
+			if n <= 0 {
+				return false
+			}
+			if numberLen(data[i:]) == n {
+				t.holes = append(t.holes, hole{i, i + n, numberHole})
+			}
+		}
+		i += n
+	}
+	return found || text == ""
+}
+
+// isTextKey lists keys of whose string the decoders ask only whether it is empty.
+func isTextKey(key []byte) bool {
+	switch string(key) {
+	case "content", "text", "delta", "refusal", "reasoning", "reasoning_content", "thinking", "arguments", "partial_json":
+		return true
+	}
+	return false
+}
+
+// isUnreadKey lists top-level keys whose values change, and that no decoder may read.
+func isUnreadKey(key []byte) bool {
+	switch string(key) {
+	case "id", "created", "obfuscation", "sequence_number", "item_id":
+		return true
+	}
+	return false
+}
+
+// unquote returns the text of a valid JSON string, in place if it can.
+func unquote(quoted []byte) []byte {
+	if s := quoted[1 : len(quoted)-1]; bytes.IndexByte(s, '\\') < 0 && utf8.Valid(s) {
+		return s
+	}
+	var s string
+	_ = json.Unmarshal(quoted, &s) // cannot fail: stringLen accepted it
+	return []byte(s)
+}

@@ -1,0 +1,86 @@
+package stream
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+)
+
+// counts is usage as sent, before the parts are added up.
+type counts struct {
+	Usage
+	cacheWritten int
+}
+
+func (c *counts) update(n *counts) {
+	c.Input = cmp.Or(n.Input, c.Input)
+	c.Cached = cmp.Or(n.Cached, c.Cached)
+	c.Output = cmp.Or(n.Output, c.Output)
+	c.Reasoning = cmp.Or(n.Reasoning, c.Reasoning)
+	c.cacheWritten = cmp.Or(n.cacheWritten, c.cacheWritten)
+}
+
+// total returns usage in which each whole includes its part.
+func (c counts) total(api API) Usage {
+	u := c.Usage
+	if api == Messages {
+		u.Input += u.Cached + c.cacheWritten
+	}
+	u.Input, u.Cached = include(u.Input, u.Cached)
+	u.Output, u.Reasoning = include(u.Output, u.Reasoning)
+	return u
+}
+
+func include(whole, part int) (int, int) {
+	switch {
+	case whole == 0: // a part alone would pass for the whole
+		return 0, 0
+	case part > whole: // the server counts them apart
+		return whole + part, part
+	}
+	return whole, part
+}
+
+// count checks a token count. One that cannot be true fails the reply, since it would be believed.
+func (e *event) count(n float64) int {
+	if n < 0 || n > MaxUsageTokens || n != math.Trunc(n) {
+		e.fail(Malformed, fmt.Sprintf("the server's usage counts %v tokens; a count is a whole number from 0 to %d", n, MaxUsageTokens))
+		return 0
+	}
+	return int(n)
+}
+
+func (t *Timings) update(n *Timings) {
+	t.Queue = cmp.Or(n.Queue, t.Queue)
+	t.Prefill = cmp.Or(n.Prefill, t.Prefill)
+	t.Decode = cmp.Or(n.Decode, t.Decode)
+	t.DecodeTokens = cmp.Or(n.DecodeTokens, t.DecodeTokens)
+}
+
+// span converts a server's own timing. No verdict rests on one, so an impossible one is only dropped.
+func span(n float64, unit time.Duration) time.Duration {
+	ns := math.Round(n * float64(unit))
+	if ns < 0 || ns > float64(30*24*time.Hour) {
+		return 0
+	}
+	return time.Duration(ns)
+}
+
+// llamaTimings is llama.cpp's "timings".
+type llamaTimings struct {
+	PromptMS    float64 `json:"prompt_ms"`
+	PredictedMS float64 `json:"predicted_ms"`
+	PredictedN  float64 `json:"predicted_n"`
+}
+
+func (t *llamaTimings) read(e *event) {
+	if t == nil {
+		return
+	}
+	e.timings.Prefill = span(t.PromptMS, time.Millisecond)
+	e.timings.Decode = span(t.PredictedMS, time.Millisecond)
+	if t.PredictedN > 0 && t.PredictedN <= MaxUsageTokens {
+		e.timings.DecodeTokens = int(t.PredictedN)
+	}
+}
