@@ -1,0 +1,147 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// openAI holds what OpenAI's three APIs share.
+type openAI struct{}
+
+func openAIErrorNames(status int) (kind, code string) {
+	switch {
+	case status == http.StatusUnauthorized:
+		return "invalid_request_error", "invalid_api_key"
+	case status == http.StatusTooManyRequests:
+		return "rate_limit_error", "rate_limit_exceeded"
+	case status >= 500:
+		return "server_error", "server_error"
+	}
+	return "invalid_request_error", "invalid_request"
+}
+
+func (openAI) Error(status int, message string) []byte {
+	kind, code := openAIErrorNames(status)
+	return fmt.Appendf(nil, `{"error":{"message":%s,"type":%q,"param":null,"code":%q}}`, quote(message), kind, code)
+}
+
+var comment = []byte(": keep-alive\n\n")
+
+// completionFields are the fields that chat and legacy completions share.
+type completionFields struct {
+	common
+	MaxTokens           *int `json:"max_tokens"`
+	MaxCompletionTokens *int `json:"max_completion_tokens"`
+	StreamOptions       struct {
+		IncludeUsage bool `json:"include_usage"`
+	} `json:"stream_options"`
+}
+
+func (f *completionFields) parse(prompt any) (Request, error) {
+	r := f.request(prompt)
+	r.Usage = !f.Stream || f.StreamOptions.IncludeUsage
+	err := errors.Join(r.setLimit("max_tokens", f.MaxTokens), r.setLimit("max_completion_tokens", f.MaxCompletionTokens))
+	return r, err
+}
+
+// completionHead opens an object, up to the inside of its list of choices.
+func completionHead(r *Reply, idPrefix, object string) []byte {
+	return fmt.Appendf(nil, `{"id":"%s-%016x","object":%q,"created":%d,"model":%s,"choices":[`, idPrefix, r.ID, object, r.Created, quote(r.Model))
+}
+
+// appendCompletionTail closes what completionHead opened.
+func appendCompletionTail(buf []byte, r *Reply) []byte {
+	if !r.Usage {
+		return append(buf, "]}"...)
+	}
+	return fmt.Appendf(buf, `],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d,`+
+		`"prompt_tokens_details":{"cached_tokens":%d},"completion_tokens_details":{"reasoning_tokens":%d}}}`,
+		r.Input, r.Output, r.Input+r.Output, r.Cached, r.Reasoning)
+}
+
+// chunks is the part of a stream that chat and legacy completions share.
+type chunks struct {
+	*Reply
+	head []byte
+}
+
+func (c *chunks) open(buf []byte) []byte { return append(append(buf, "data: "...), c.head...) }
+
+// finish appends a chunk with the given choice, and all that follows it.
+func (c *chunks) finish(buf []byte, choice string) []byte {
+	buf = fmt.Appendf(c.open(buf), `{"index":0,%s,"finish_reason":%q}]}`+"\n\n", choice, c.ending("stop", "length", "tool_calls"))
+	if c.Usage {
+		buf = append(appendCompletionTail(c.open(buf), c.Reply), "\n\n"...)
+	}
+	return append(buf, "data: [DONE]\n\n"...)
+}
+
+func (*chunks) Error(buf []byte, status int, message string) []byte {
+	return fmt.Appendf(buf, "data: %s\n\n", openAI{}.Error(status, message))
+}
+
+func (*chunks) KeepAlive() []byte { return comment }
+
+type chat struct{ openAI }
+
+func (chat) Parse(body []byte) (Request, error) {
+	var b struct {
+		completionFields
+		Messages []any `json:"messages"`
+	}
+	if err := decode(body, &b); err != nil {
+		return Request{}, err
+	}
+	return b.parse(b.Messages)
+}
+
+func (chat) Whole(r *Reply) []byte {
+	buf := append(completionHead(r, "chatcmpl", "chat.completion"), `{"index":0,"message":{"role":"assistant",`...)
+	if r.showsReasoning() {
+		buf = fmt.Appendf(buf, `"reasoning_content":"%s",`, r.reasoning())
+	}
+	if r.Tool != "" {
+		buf = fmt.Appendf(buf, `"content":null,"tool_calls":[{"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"%s"}}]`,
+			r.ID, quote(r.Tool), r.answer())
+	} else {
+		buf = fmt.Appendf(buf, `"content":"%s"`, r.answer())
+	}
+	buf = fmt.Appendf(buf, `},"finish_reason":%q}`, r.ending("stop", "length", "tool_calls"))
+	return appendCompletionTail(buf, r)
+}
+
+func (chat) Stream(r *Reply) Stream {
+	return &chatStream{chunks: chunks{r, completionHead(r, "chatcmpl", "chat.completion.chunk")}}
+}
+
+type chatStream struct {
+	chunks
+	begun bool
+}
+
+func (s *chatStream) Tokens(buf []byte, from, to int) []byte {
+	const before, after = `{"index":0,"delta":{`, `},"finish_reason":null}]}` + "\n\n"
+	if !s.begun {
+		s.begun = true
+		buf = append(s.open(buf), before+`"role":"assistant","content":""`+after...)
+	}
+	buf = append(s.open(buf), before...)
+	closing := `"` + after
+	switch s.partAt(from) {
+	case reasoningPart:
+		buf = append(buf, `"reasoning_content":"`...)
+	case toolPart:
+		closing = `"}}]` + after
+		if from == s.Reasoning {
+			buf = fmt.Appendf(buf, `"tool_calls":[{"index":0,"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"`, s.ID, quote(s.Tool))
+		} else {
+			buf = append(buf, `"tool_calls":[{"index":0,"function":{"arguments":"`...)
+		}
+	default:
+		buf = append(buf, `"content":"`...)
+	}
+	return append(s.appendTokens(buf, from, to), closing...)
+}
+
+func (s *chatStream) Finish(buf []byte) []byte { return s.finish(buf, `"delta":{}`) }

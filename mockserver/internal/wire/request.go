@@ -1,0 +1,131 @@
+package wire
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// MaxLimit is the largest length limit that a request may have.
+const MaxLimit = 1_000_000
+
+// A Request is what the mock needs to know of a body, in any API.
+type Request struct {
+	Model     string
+	Prompt    []string // its texts in order, the system prompt first
+	Limit     int      // 0 if there is none
+	Stream    bool
+	Usage     bool // the reply is to carry token counts
+	IgnoreEOS bool
+	Plain     bool // the API has no place for reasoning
+	Tools     []string
+
+	toolChoice any
+	afterTool  bool // the prompt ends with a tool's result
+}
+
+// common holds the fields that the APIs share.
+type common struct {
+	Model     string `json:"model"`
+	Stream    bool   `json:"stream"`
+	IgnoreEOS bool   `json:"ignore_eos"`
+	Tools     []struct {
+		Name     string `json:"name"`
+		Function struct {
+			Name string `json:"name"`
+		} `json:"function"`
+	} `json:"tools"`
+	ToolChoice any `json:"tool_choice"`
+}
+
+// request gathers a body's prompt from its parts.
+func (c *common) request(parts ...any) Request {
+	r := Request{Model: c.Model, Stream: c.Stream, Usage: true, IgnoreEOS: c.IgnoreEOS, toolChoice: c.ToolChoice}
+	for _, t := range c.Tools {
+		if name := cmp.Or(t.Function.Name, t.Name); name != "" {
+			r.Tools = append(r.Tools, name)
+		}
+	}
+	r.gather(parts)
+	return r
+}
+
+// gather collects the text in a string, a message, a content block or a list of those.
+// The APIs nest them differently, but agree closely enough on the names.
+func (r *Request) gather(v any) {
+	switch v := v.(type) {
+	case string:
+		r.Prompt = append(r.Prompt, v)
+	case float64: // a prompt of token ids
+		r.Prompt = append(r.Prompt, fmt.Sprint(v))
+	case []any:
+		for _, item := range v {
+			r.gather(item)
+		}
+	case map[string]any:
+		if v["role"] != nil {
+			r.afterTool = false
+		}
+		for _, key := range [...]string{"reasoning_content", "thinking", "summary", "text", "content", "tool_calls", "function", "arguments", "output"} {
+			r.gather(v[key])
+		}
+		if input, ok := v["input"].(map[string]any); ok {
+			text, _ := json.Marshal(input) // it came from JSON
+			r.Prompt = append(r.Prompt, string(text))
+		}
+		if v["role"] == "tool" || v["type"] == "tool_result" || v["type"] == "function_call_output" {
+			r.afterTool = true
+		}
+	}
+}
+
+// setLimit takes the length limit from a field, if the body has it.
+func (r *Request) setLimit(field string, limit *int) error {
+	if limit == nil {
+		return nil
+	}
+	if *limit < 1 || *limit > MaxLimit {
+		return fmt.Errorf("%s is %d: use a number from 1 to %d", field, *limit, MaxLimit)
+	}
+	r.Limit = *limit
+	return nil
+}
+
+// Tool returns the name of the tool to call, or "" for a reply in text.
+// inclined says what the model does when the choice is its own.
+func (r *Request) Tool(inclined bool) string {
+	if len(r.Tools) == 0 {
+		return ""
+	}
+	mode, _ := r.toolChoice.(string)
+	if choice, ok := r.toolChoice.(map[string]any); ok {
+		mode, _ = choice["type"].(string)
+		if function, ok := choice["function"].(map[string]any); ok {
+			choice = function
+		}
+		if name, _ := choice["name"].(string); name != "" {
+			return name
+		}
+	}
+	if mode == "required" || mode == "any" || mode != "none" && inclined && !r.afterTool {
+		return r.Tools[0]
+	}
+	return ""
+}
+
+func decode(body []byte, into any) error {
+	if !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
+		return errors.New("the body is not a JSON object")
+	}
+	err := json.Unmarshal(body, into)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		field := mismatch.Field[bytes.LastIndexByte([]byte(mismatch.Field), '.')+1:]
+		return fmt.Errorf("%s cannot be the %.40s that was sent", field, mismatch.Value)
+	}
+	if err != nil {
+		return fmt.Errorf("the body is not valid JSON: %w", err)
+	}
+	return nil
+}

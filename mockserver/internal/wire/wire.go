@@ -1,0 +1,52 @@
+// Package wire reads the requests and writes the replies of the APIs that the mock speaks, one file for each.
+// It knows nothing of time or HTTP connections.
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// An API is one wire format.
+type API interface {
+	Parse(body []byte) (Request, error)
+	// Error is the body that goes with an error status.
+	Error(status int, message string) []byte
+	// Whole is the body of a reply that is not streamed.
+	Whole(*Reply) []byte
+	Stream(*Reply) Stream
+}
+
+// A Stream appends the server-sent events of one reply to a buffer.
+type Stream interface {
+	// Tokens appends one event for the tokens in [from, to), after any that must come before it.
+	// They are all reasoning or all answer. An ordinary call allocates nothing.
+	Tokens(buf []byte, from, to int) []byte
+	Finish(buf []byte) []byte
+	Error(buf []byte, status int, message string) []byte
+	KeepAlive() []byte
+}
+
+// Chat is the chat completions API, whose errors also serve for paths that belong to no API.
+var Chat API = chat{}
+
+// Routes gives the API for a path below /v1/.
+var Routes = map[string]API{
+	"chat/completions": Chat,
+}
+
+// StatusOverloaded is Anthropic's status for a server with too much to do.
+const StatusOverloaded = 529
+
+// BrokenEvent is well framed, but its data is not JSON.
+const BrokenEvent = "data: {\"id\":\"broken\",\"cho\n\n"
+
+// Models is the body of /v1/models.
+func Models(name string) []byte {
+	return fmt.Appendf(nil, `{"object":"list","data":[{"id":%s,"object":"model","created":0,"owned_by":"streamslo"}]}`, quote(name))
+}
+
+func quote(s string) []byte {
+	b, _ := json.Marshal(s) // a string always encodes
+	return b
+}

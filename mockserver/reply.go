@@ -1,0 +1,167 @@
+package mockserver
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/streamslo/streamslo/mockserver/internal/wire"
+)
+
+// extent returns how many tokens the reply really gives, and the fault that ends it there, if any.
+func (x *exchange) extent() (int, *Fault) {
+	if f := x.job.script.ending(); f != nil {
+		return min(f.AfterTokens, x.job.length), f
+	}
+	return x.job.length, nil
+}
+
+// eventEnd returns the last token of the event that follows the given number of tokens.
+// An event never spans a fault, or the end of the reasoning.
+func (x *exchange) eventEnd(sent, total int) int {
+	r := &x.reply
+	if sent == 0 || r.Hidden && sent == r.Reasoning {
+		return sent + 1
+	}
+	end := min(sent+x.config.TokensPerEvent, total)
+	if sent < r.Reasoning {
+		end = min(end, r.Reasoning)
+	}
+	for _, f := range x.job.script {
+		if sent < f.AfterTokens {
+			end = min(end, f.AfterTokens)
+		}
+	}
+	return end
+}
+
+func (x *exchange) stream() {
+	j, events := x.job, x.api.Stream(&x.reply)
+	total, ending := x.extent()
+	malformed := j.script.find(Malformed)
+	breakAt := func(buf []byte, sent int) []byte {
+		if malformed != nil && sent == min(malformed.AfterTokens, total) {
+			return append(buf, wire.BrokenEvent...)
+		}
+		return buf
+	}
+
+	buf := breakAt(make([]byte, 0, 1024), 0)
+	for sent := 0; sent < total; {
+		if f := j.script.stall(sent); f != nil && !x.keepAlive(events, f, sent) {
+			return
+		}
+		end := x.eventEnd(sent, total)
+		if !x.awaitToken(end) {
+			return
+		}
+		x.generated(end)
+		if !x.reply.Hidden || end > x.reply.Reasoning {
+			buf = events.Tokens(buf, sent, end)
+		}
+		buf, sent = breakAt(buf, end), end
+		if sent == total && ending == nil {
+			x.beginStream()
+			x.close(finished)
+			x.send(events.Finish(buf))
+			return
+		}
+		if len(buf) > 0 {
+			x.beginStream()
+			x.send(buf)
+			buf = buf[:0]
+		}
+	}
+
+	if ending.Kind == Hang {
+		x.keepAlive(events, ending, total)
+	}
+	if !x.awaitFault(ending) {
+		return
+	}
+	if ending.Kind == StreamError {
+		buf = events.Error(buf, ending.Status, scripted(ending))
+	}
+	x.beginStream()
+	x.close(failed)
+	x.send(buf)
+}
+
+func (x *exchange) beginStream() {
+	if x.record.Status == 0 {
+		x.w.Header().Set("Cache-Control", "no-cache")
+		x.begin(http.StatusOK, "text/event-stream")
+	}
+}
+
+// keepAlive fills the silence of a Stall or Hang that follows the given number of tokens.
+// It is false if the client left.
+func (x *exchange) keepAlive(events wire.Stream, f *Fault, after int) bool {
+	if f.KeepAlive == 0 {
+		return true
+	}
+	var from time.Time
+	switch {
+	case after == 0:
+		from = x.job.started
+	case !x.config.batched():
+		from = x.pace.at(after)
+	default:
+		if from = x.engine.catchUp(x.job); x.job.made.Load() > int64(after) {
+			return true // a slow reader has missed the stall
+		}
+	}
+	for at := from.Add(f.KeepAlive); f.Kind == Hang || at.Sub(from) < f.Duration; at = at.Add(f.KeepAlive) {
+		if !x.sleepUntil(at) {
+			return false
+		}
+		x.beginStream()
+		x.send(events.KeepAlive())
+	}
+	return true
+}
+
+// awaitFault waits for the fault that ends the reply. It is false if there is nothing more to send.
+func (x *exchange) awaitFault(f *Fault) bool {
+	if f.Kind == Hang {
+		x.await(nil)
+		return false
+	}
+	if !x.awaitToken(x.job.steps) {
+		return false
+	}
+	if f.Kind == Reset {
+		x.close(failed)
+		x.reset()
+		return false
+	}
+	return true
+}
+
+// whole sends a reply that is not streamed. It follows the tokens all the same, for the log and the metrics.
+func (x *exchange) whole() {
+	total, ending := x.extent()
+	for token := 1; token <= total; token++ {
+		if !x.awaitToken(token) {
+			return
+		}
+		x.generated(token)
+	}
+	how := finished
+	if ending != nil {
+		if !x.awaitFault(ending) {
+			return
+		}
+		if ending.Kind == StreamError {
+			x.fail(ending.Status, scripted(ending))
+			return
+		}
+		how = failed
+	}
+	body := x.api.Whole(&x.reply)
+	if ending != nil || x.job.script.find(Malformed) != nil {
+		body = body[:len(body)/2]
+	}
+	x.begin(http.StatusOK, "application/json")
+	x.close(how)
+	x.send(body)
+}

@@ -1,0 +1,132 @@
+// Package mockserver is a model server for tests. It slows down, breaks and speaks as real ones do,
+// in the chat completions, legacy completions, Responses and Anthropic Messages APIs.
+//
+// A prompt has one token for each word, and a reply one word for each token.
+//
+// Inside a testing/synctest bubble its timing is exact, and the same on every run. Where requests
+// affect one another (slots, batching, the cache, [Fault.Requests]), the server needs one nanosecond
+// to put simultaneous arrivals in order. That shows only in an answer that would have taken no time.
+package mockserver
+
+import (
+	"cmp"
+	"crypto/subtle"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/streamslo/streamslo/mockserver/internal/wire"
+)
+
+// A Server is an [http.Handler] that plays a model. It runs nothing between requests and needs no closing.
+type Server struct {
+	config  Config
+	engine  engine
+	journal journal
+}
+
+// New returns a server that behaves as c says. It panics where [Config.Validate] returns an error.
+func New(c Config) *Server {
+	if err := c.Validate(); err != nil {
+		panic(err)
+	}
+	c.Model = cmp.Or(c.Model, defaultModel)
+	c.BusyStatus = cmp.Or(c.BusyStatus, http.StatusTooManyRequests)
+	c.RetryAfter = cmp.Or(c.RetryAfter, time.Second)
+	c.TokensPerEvent = min(max(c.TokensPerEvent, 1), wire.MaxLimit)
+	c.Faults = slices.Clone(c.Faults)
+	for i := range c.Faults {
+		f := &c.Faults[i]
+		f.Requests = slices.Sorted(slices.Values(f.Requests))
+		f.Status = cmp.Or(f.Status, http.StatusInternalServerError)
+	}
+	s := &Server{config: c}
+	s.engine.config, s.engine.ordered = &s.config, c.ordered()
+	s.engine.cache.size = c.CacheTokens / blockTokens
+	s.journal.size = cmp.Or(c.LogSize, defaultLogSize)
+	return s
+}
+
+// ServeHTTP answers POST /v1/chat/completions, /v1/completions, /v1/responses and /v1/messages,
+// Azure OpenAI's forms of them under /openai, and GET /v1/models, /health and /metrics.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	route, deployment := parsePath(r.URL.Path)
+	if api := wire.Routes[route]; api != nil {
+		if allow(w, r, api, http.MethodPost) {
+			s.generate(w, r, api, deployment)
+		}
+		return
+	}
+	api := wire.Chat
+	switch {
+	case r.URL.Path == "/health":
+		allow(w, r, api, http.MethodGet, http.MethodHead)
+	case r.URL.Path == "/metrics":
+		if allow(w, r, api, http.MethodGet, http.MethodHead) {
+			s.serveMetrics(w)
+		}
+	case route != "models":
+		refuse(w, r, api, http.StatusNotFound, fmt.Sprintf(
+			"no such path as %q: use /v1/chat/completions, /v1/completions, /v1/responses or /v1/messages", excerpt(r.URL.Path)))
+	case !s.authorized(r):
+		refuse(w, r, api, http.StatusUnauthorized, badKey)
+	case allow(w, r, api, http.MethodGet, http.MethodHead):
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(wire.Models(s.config.Model))
+	}
+}
+
+// parsePath returns what follows the API's base, and the name of an Azure deployment.
+func parsePath(path string) (route, deployment string) {
+	if rest, ok := strings.CutPrefix(path, "/openai/deployments/"); ok {
+		deployment, route, _ = strings.Cut(rest, "/")
+		return route, deployment
+	}
+	for _, base := range []string{"/v1/", "/openai/v1/", "/openai/"} {
+		if rest, ok := strings.CutPrefix(path, base); ok {
+			return rest, ""
+		}
+	}
+	return "", ""
+}
+
+const badKey = "the API key is missing or wrong: send it as a bearer token, or in an x-api-key or api-key header"
+
+func (s *Server) authorized(r *http.Request) bool {
+	if s.config.APIKey == "" {
+		return true
+	}
+	keys := []string{r.Header.Get("X-Api-Key"), r.Header.Get("Api-Key")}
+	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		keys = append(keys, key)
+	}
+	return slices.ContainsFunc(keys, func(key string) bool {
+		return subtle.ConstantTimeCompare([]byte(key), []byte(s.config.APIKey)) == 1
+	})
+}
+
+func allow(w http.ResponseWriter, r *http.Request, api wire.API, methods ...string) bool {
+	if slices.Contains(methods, r.Method) {
+		return true
+	}
+	w.Header().Set("Allow", strings.Join(methods, ", "))
+	refuse(w, r, api, http.StatusMethodNotAllowed, "this path takes "+methods[0])
+	return false
+}
+
+// refuse answers a request that does not ask for a reply.
+func refuse(w http.ResponseWriter, r *http.Request, api wire.API, status int, message string) {
+	discard(r)
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(api.Error(status, message))
+}
+
+// discard reads what is left of a body. After an unread one, net/http resets the connection,
+// which can lose the answer, and sleeps on beyond the request.
+func discard(r *http.Request) {
+	_, _ = io.CopyN(io.Discard, r.Body, maxBody)
+}
