@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // MaxLimit is the largest length limit that a request may have.
@@ -121,8 +122,8 @@ func decode(body []byte, into any) error {
 	}
 	err := json.Unmarshal(body, into)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		field := mismatch.Field[bytes.LastIndexByte([]byte(mismatch.Field), '.')+1:]
-		return fmt.Errorf("%s cannot be the %.40s that was sent", field, mismatch.Value)
+		field := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:]
+		return fmt.Errorf("%s has the wrong type or range: got %.40s", field, mismatch.Value)
 	}
 	if err != nil {
 		return fmt.Errorf("the body is not valid JSON: %w", err)

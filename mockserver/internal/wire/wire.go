@@ -33,6 +33,9 @@ var Chat API = chat{}
 // Routes gives the API for a path below /v1/.
 var Routes = map[string]API{
 	"chat/completions": Chat,
+	"completions":      completions{},
+	"responses":        responses{},
+	"messages":         messages{},
 }
 
 // StatusOverloaded is Anthropic's status for a server with too much to do.
@@ -49,4 +52,14 @@ func Models(name string) []byte {
 func quote(s string) []byte {
 	b, _ := json.Marshal(s) // a string always encodes
 	return b
+}
+
+// appendEvent appends a named event, as Responses and Messages have them. The format gives its other fields.
+func appendEvent(buf []byte, name, format string, args ...any) []byte {
+	return append(fmt.Appendf(openEvent(buf, name), format, args...), "}\n\n"...)
+}
+
+func openEvent(buf []byte, name string) []byte {
+	buf = append(append(buf, "event: "...), name...)
+	return append(append(append(buf, "\ndata: {\"type\":\""...), name...), '"')
 }

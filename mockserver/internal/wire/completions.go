@@ -1,0 +1,39 @@
+package wire
+
+import "fmt"
+
+type completions struct{ openAI }
+
+func (completions) Parse(body []byte) (Request, error) {
+	var b struct {
+		completionFields
+		Prompt any `json:"prompt"`
+	}
+	if err := decode(body, &b); err != nil {
+		return Request{}, err
+	}
+	r, err := b.parse(b.Prompt)
+	r.Plain, r.Tools = true, nil
+	return r, err
+}
+
+func (completions) Whole(r *Reply) []byte {
+	buf := fmt.Appendf(completionHead(r, "cmpl", "text_completion"),
+		`{"index":0,"text":"%s","logprobs":null,"finish_reason":%q}`, r.answer(), r.ending("stop", "length", ""))
+	return appendCompletionTail(buf, r)
+}
+
+func (completions) Stream(r *Reply) Stream {
+	return &completionStream{chunks{r, completionHead(r, "cmpl", "text_completion")}}
+}
+
+type completionStream struct{ chunks }
+
+func (s *completionStream) Tokens(buf []byte, from, to int) []byte {
+	buf = append(s.open(buf), `{"index":0,"text":"`...)
+	return append(s.appendTokens(buf, from, to), `","logprobs":null,"finish_reason":null}]}`+"\n\n"...)
+}
+
+func (s *completionStream) Finish(buf []byte) []byte {
+	return s.finish(buf, `"text":"","logprobs":null`)
+}

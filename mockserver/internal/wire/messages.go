@@ -1,0 +1,140 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// messages is Anthropic's Messages API.
+type messages struct{}
+
+func (messages) Parse(body []byte) (Request, error) {
+	var b struct {
+		common
+		System    any   `json:"system"`
+		Messages  []any `json:"messages"`
+		MaxTokens *int  `json:"max_tokens"`
+	}
+	if err := decode(body, &b); err != nil {
+		return Request{}, err
+	}
+	r := b.request(b.System, b.Messages)
+	if b.MaxTokens == nil {
+		return r, errors.New("max_tokens is missing: the Messages API requires it")
+	}
+	err := r.setLimit("max_tokens", b.MaxTokens)
+	return r, err
+}
+
+var anthropicErrors = map[int]string{
+	http.StatusUnauthorized:          "authentication_error",
+	http.StatusForbidden:             "permission_error",
+	http.StatusNotFound:              "not_found_error",
+	http.StatusRequestEntityTooLarge: "request_too_large",
+	http.StatusTooManyRequests:       "rate_limit_error",
+	http.StatusServiceUnavailable:    "overloaded_error",
+	StatusOverloaded:                 "overloaded_error",
+}
+
+func (messages) Error(status int, message string) []byte {
+	kind, named := anthropicErrors[status]
+	if !named {
+		if kind = "invalid_request_error"; status >= 500 {
+			kind = "api_error"
+		}
+	}
+	return fmt.Appendf(nil, `{"type":"error","error":{"type":%q,"message":%s}}`, kind, quote(message))
+}
+
+const signature = "bW9jaw=="
+
+func message(r *Reply, content []byte, stopReason string, output int) []byte {
+	buf := fmt.Appendf(nil, `{"id":"msg_%016x","type":"message","role":"assistant","model":%s,"content":[%s],"stop_reason":%s,"stop_sequence":null`,
+		r.ID, quote(r.Model), content, stopReason)
+	if r.Usage {
+		// Unlike OpenAI's, this count of input leaves out what was cached.
+		buf = fmt.Appendf(buf, `,"usage":{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":%d,"output_tokens":%d}`,
+			r.Input-r.Cached, r.Cached, output)
+	}
+	return append(buf, '}')
+}
+
+func stopReason(r *Reply) string { return r.ending(`"end_turn"`, `"max_tokens"`, `"tool_use"`) }
+
+func toolUse(r *Reply, input string) []byte {
+	return fmt.Appendf(nil, `{"type":"tool_use","id":"toolu_%016x","name":%s,"input":%s}`, r.ID, quote(r.Tool), input)
+}
+
+func (messages) Whole(r *Reply) []byte {
+	var content []byte
+	if r.showsReasoning() {
+		content = fmt.Appendf(content, `{"type":"thinking","thinking":"%s","signature":%q},`, r.reasoning(), signature)
+	}
+	if r.Tool != "" {
+		content = append(content, toolUse(r, fmt.Sprintf(`{"text":"%s"}`, r.appendWords(nil, r.Reasoning, r.Output)))...)
+	} else {
+		content = fmt.Appendf(content, `{"type":"text","text":"%s"}`, r.answer())
+	}
+	return message(r, content, stopReason(r), r.Output)
+}
+
+func (messages) Stream(r *Reply) Stream { return &messageStream{Reply: r} }
+
+type messageStream struct {
+	*Reply
+	part  part
+	index int    // of the open block
+	delta []byte // a token event, up to its text
+}
+
+func (s *messageStream) Tokens(buf []byte, from, to int) []byte {
+	if p := s.partAt(from); p != s.part {
+		buf = s.openBlock(buf, p)
+	}
+	return append(s.appendTokens(append(buf, s.delta...), from, to), "\"}}\n\n"...)
+}
+
+func (s *messageStream) openBlock(buf []byte, p part) []byte {
+	if s.part == noPart {
+		buf = appendEvent(buf, "message_start", `,"message":%s`, message(s.Reply, nil, "null", 1))
+	} else {
+		buf = s.closeBlock(buf)
+	}
+	s.part = p
+	block, delta := `{"type":"text","text":""}`, `"text_delta","text"`
+	switch p {
+	case reasoningPart:
+		block, delta = `{"type":"thinking","thinking":"","signature":""}`, `"thinking_delta","thinking"`
+	case toolPart:
+		block, delta = string(toolUse(s.Reply, "{}")), `"input_json_delta","partial_json"`
+	}
+	s.delta = fmt.Appendf(openEvent(nil, "content_block_delta"), `,"index":%d,"delta":{"type":%s:"`, s.index, delta)
+	return appendEvent(buf, "content_block_start", `,"index":%d,"content_block":%s`, s.index, block)
+}
+
+func (s *messageStream) closeBlock(buf []byte) []byte {
+	if s.part == reasoningPart {
+		buf = appendEvent(buf, "content_block_delta", `,"index":%d,"delta":{"type":"signature_delta","signature":%q}`, s.index, signature)
+	}
+	buf = appendEvent(buf, "content_block_stop", `,"index":%d`, s.index)
+	s.index++
+	return buf
+}
+
+func (s *messageStream) Finish(buf []byte) []byte {
+	usage := ""
+	if s.Usage {
+		usage = fmt.Sprintf(`,"usage":{"output_tokens":%d}`, s.Output)
+	}
+	buf = appendEvent(s.closeBlock(buf), "message_delta", `,"delta":{"stop_reason":%s,"stop_sequence":null}%s`, stopReason(s.Reply), usage)
+	return appendEvent(buf, "message_stop", "")
+}
+
+func (*messageStream) Error(buf []byte, status int, message string) []byte {
+	return fmt.Appendf(buf, "event: error\ndata: %s\n\n", messages{}.Error(status, message))
+}
+
+var ping = appendEvent(nil, "ping", "")
+
+func (*messageStream) KeepAlive() []byte { return ping }

@@ -1,0 +1,167 @@
+package wire
+
+import (
+	"fmt"
+	"strconv"
+)
+
+// responses is OpenAI's Responses API.
+type responses struct{ openAI }
+
+func (responses) Parse(body []byte) (Request, error) {
+	var b struct {
+		common
+		Instructions    any  `json:"instructions"`
+		Input           any  `json:"input"`
+		MaxOutputTokens *int `json:"max_output_tokens"`
+	}
+	if err := decode(body, &b); err != nil {
+		return Request{}, err
+	}
+	r := b.request(b.Instructions, b.Input)
+	err := r.setLimit("max_output_tokens", b.MaxOutputTokens)
+	return r, err
+}
+
+func responseStatus(r *Reply) string { return r.ending("completed", "incomplete", "completed") }
+
+func responseHead(r *Reply, status string) []byte {
+	details := "null"
+	if status == "incomplete" {
+		details = `{"reason":"max_output_tokens"}`
+	}
+	return fmt.Appendf(nil, `{"id":"resp_%016x","object":"response","created_at":%d,"model":%s,"status":%q,"error":null,"incomplete_details":%s,"output":[`,
+		r.ID, r.Created, quote(r.Model), status, details)
+}
+
+func itemID(r *Reply, p part) string {
+	return fmt.Sprintf("%s_%016x", [...]string{reasoningPart: "rs", textPart: "msg", toolPart: "fc"}[p], r.ID)
+}
+
+// itemText is a part's text once it is done, and empty before.
+func itemText(r *Reply, p part, done bool) []byte {
+	switch {
+	case !done:
+		return nil
+	case p == reasoningPart:
+		return r.reasoning()
+	}
+	return r.answer()
+}
+
+func itemContent(r *Reply, p part, done bool) []byte {
+	if p == reasoningPart {
+		return fmt.Appendf(nil, `{"type":"summary_text","text":"%s"}`, itemText(r, p, done))
+	}
+	return fmt.Appendf(nil, `{"type":"output_text","text":"%s","annotations":[]}`, itemText(r, p, done))
+}
+
+func item(r *Reply, p part, done bool) []byte {
+	status, content := "in_progress", []byte(nil)
+	if done {
+		status, content = responseStatus(r), itemContent(r, p, done)
+	}
+	buf := fmt.Appendf(nil, `{"id":%q,`, itemID(r, p))
+	switch p {
+	case reasoningPart:
+		return fmt.Appendf(buf, `"type":"reasoning","summary":[%s]}`, content)
+	case toolPart:
+		return fmt.Appendf(buf, `"type":"function_call","status":%q,"call_id":"call_%016x","name":%s,"arguments":"%s"}`,
+			status, r.ID, quote(r.Tool), itemText(r, p, done))
+	}
+	return fmt.Appendf(buf, `"type":"message","status":%q,"role":"assistant","content":[%s]}`, status, content)
+}
+
+func (responses) Whole(r *Reply) []byte {
+	buf := responseHead(r, responseStatus(r))
+	if r.showsReasoning() {
+		buf = append(append(buf, item(r, reasoningPart, true)...), ',')
+	}
+	buf = append(buf, item(r, r.partAt(r.Reasoning), true)...)
+	if !r.Usage {
+		return append(buf, "]}"...)
+	}
+	return fmt.Appendf(buf, `],"usage":{"input_tokens":%d,"input_tokens_details":{"cached_tokens":%d},`+
+		`"output_tokens":%d,"output_tokens_details":{"reasoning_tokens":%d},"total_tokens":%d}}`,
+		r.Input, r.Cached, r.Output, r.Reasoning, r.Input+r.Output)
+}
+
+func (responses) Stream(r *Reply) Stream { return &responseStream{Reply: r} }
+
+// itemEvents names the events of each kind of item.
+var itemEvents = [...]struct {
+	text, content string // the stems of the events' names
+	place         string // where the content is within the item
+	field         string // holds the whole text in the last event
+}{
+	reasoningPart: {"response.reasoning_summary_text", "response.reasoning_summary_part", `,"summary_index":0`, "text"},
+	textPart:      {"response.output_text", "response.content_part", `,"content_index":0`, "text"},
+	toolPart:      {"response.function_call_arguments", "", "", "arguments"},
+}
+
+type responseStream struct {
+	*Reply
+	sequence int
+	part     part
+	index    int    // of the open item
+	place    string // the fields that tie an event to the open item
+	delta    []byte // a token event, up to its text
+}
+
+func (s *responseStream) event(buf []byte, name, format string, args ...any) []byte {
+	return s.closeEvent(fmt.Appendf(openEvent(buf, name), format, args...))
+}
+
+func (s *responseStream) closeEvent(buf []byte) []byte {
+	buf = strconv.AppendInt(append(buf, `,"sequence_number":`...), int64(s.sequence), 10)
+	s.sequence++
+	return append(buf, "}\n\n"...)
+}
+
+func (s *responseStream) Tokens(buf []byte, from, to int) []byte {
+	if p := s.partAt(from); p != s.part {
+		buf = s.openItem(buf, p)
+	}
+	return s.closeEvent(append(s.appendTokens(append(buf, s.delta...), from, to), '"'))
+}
+
+func (s *responseStream) openItem(buf []byte, p part) []byte {
+	if s.part == noPart {
+		for _, name := range [...]string{"response.created", "response.in_progress"} {
+			buf = s.event(buf, name, `,"response":%s]}`, responseHead(s.Reply, "in_progress"))
+		}
+	} else {
+		buf = s.closeItem(buf)
+	}
+	names := itemEvents[p]
+	s.part = p
+	s.place = fmt.Sprintf(`,"item_id":%q,"output_index":%d%s`, itemID(s.Reply, p), s.index, names.place)
+	s.delta = fmt.Appendf(openEvent(nil, names.text+".delta"), `%s,"delta":"`, s.place)
+	buf = s.event(buf, "response.output_item.added", `,"output_index":%d,"item":%s`, s.index, item(s.Reply, p, false))
+	if names.content != "" {
+		buf = s.event(buf, names.content+".added", `%s,"part":%s`, s.place, itemContent(s.Reply, p, false))
+	}
+	return buf
+}
+
+func (s *responseStream) closeItem(buf []byte) []byte {
+	names := itemEvents[s.part]
+	buf = s.event(buf, names.text+".done", `%s,%q:"%s"`, s.place, names.field, itemText(s.Reply, s.part, true))
+	if names.content != "" {
+		buf = s.event(buf, names.content+".done", `%s,"part":%s`, s.place, itemContent(s.Reply, s.part, true))
+	}
+	buf = s.event(buf, "response.output_item.done", `,"output_index":%d,"item":%s`, s.index, item(s.Reply, s.part, true))
+	s.index++
+	return buf
+}
+
+func (s *responseStream) Finish(buf []byte) []byte {
+	return s.event(s.closeItem(buf), "response."+responseStatus(s.Reply), `,"response":%s`, responses{}.Whole(s.Reply))
+}
+
+func (s *responseStream) Error(buf []byte, status int, message string) []byte {
+	_, code := openAIErrorNames(status)
+	return s.event(buf, "error", `,"code":%q,"message":%s,"param":null`, code, quote(message))
+}
+
+func (*responseStream) KeepAlive() []byte { return comment }
