@@ -1,0 +1,204 @@
+package dataset
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+)
+
+// A jsonReader reads an array of records, or records one after another, holding one at a time.
+// It finds their ends itself because json.Decoder neither bounds a value nor counts lines.
+type jsonReader struct {
+	*source
+	arrayLine int  // where the open array began, or 0
+	needComma bool // an element of the array has just ended
+	buf       []byte
+}
+
+func (r *jsonReader) next() (record, error) {
+	if err := r.seekRecord(); err != nil {
+		return record{}, err
+	}
+	line := r.line
+	if err := r.readValue(); err != nil {
+		return record{}, err
+	}
+	r.needComma = r.arrayLine > 0
+	if err := r.checkValue(line); err != nil {
+		return record{}, err
+	}
+	if r.buf[0] == '"' {
+		return record{line, fields{{label: "prompt", name: "prompt", raw: string(r.buf), isJSON: true}}}, nil
+	}
+	fs, err := members(string(r.buf))
+	if err != nil {
+		return record{}, r.at(line, err)
+	}
+	return record{line, fs}, nil
+}
+
+// seekRecord moves to the first byte of a record.
+func (r *jsonReader) seekRecord() error {
+	for {
+		ahead, err := r.Peek(len(bom))
+		switch {
+		case len(ahead) > 0:
+		case !errors.Is(err, io.EOF):
+			return r.at(r.line, err)
+		case r.arrayLine > 0:
+			return r.at(r.line, fmt.Errorf("the file ends inside the JSON array that starts on line %d: it may be cut short", r.arrayLine))
+		default:
+			return io.EOF
+		}
+		skip := 1
+		switch c := ahead[0]; {
+		case c == '\n':
+			r.line++
+		case c == ' ' || c == '\t':
+		case string(ahead) == bom:
+			skip = len(bom)
+		case isComment(string(ahead)):
+			if _, err := r.readLine(); err != nil {
+				return err
+			}
+			skip = 0
+		case c == ',' && (r.needComma || r.arrayLine == 0):
+			r.needComma = false
+		case c == '[' && r.arrayLine == 0:
+			r.arrayLine = r.line
+		case c == ']' && r.arrayLine > 0:
+			r.arrayLine, r.needComma = 0, false
+		case r.needComma:
+			return r.unexpected("a comma or ] after a record")
+		case c == '{' || c == '"':
+			return nil
+		default:
+			return r.unexpected("a record in { }")
+		}
+		_, _ = r.Discard(skip) // it was peeked
+	}
+}
+
+func isComment(line string) bool {
+	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//")
+}
+
+func (r *jsonReader) unexpected(want string) error {
+	ahead, _ := r.Peek(80)
+	found, _, _ := strings.Cut(string(ahead), "\n")
+	return r.at(r.line, fmt.Errorf("broken JSON: expected %s, found %s", want, quote(found)))
+}
+
+// readValue fills buf with the object or string that starts here.
+func (r *jsonReader) readValue() error {
+	r.buf = r.buf[:0]
+	start, depth := r.line, 0
+	var inString, escaped bool
+	for {
+		if _, err := r.Peek(1); errors.Is(err, io.EOF) {
+			return r.at(start, errors.New("broken JSON: the record that starts here never ends: a bracket is missing, or the file is cut short"))
+		} else if err != nil {
+			return r.at(r.line, err)
+		}
+		chunk, _ := r.Peek(r.Buffered())
+		n, done := 0, false
+		for ; n < len(chunk) && !done; n++ {
+			switch c := chunk[n]; {
+			case c == '\n' && inString:
+				return r.at(r.line, errors.New(`broken JSON: the line ends inside a string: close the quote, or write the line break as \n`))
+			case c == '\n':
+				r.line++
+			case escaped:
+				escaped = false
+			case c == '"':
+				inString = !inString
+			case inString:
+				escaped = c == '\\'
+			case c == '{' || c == '[':
+				if depth++; depth > r.limit().depth {
+					return r.at(start, fmt.Errorf("the record that starts here nests deeper than the limit of %d levels: look for a missing bracket", r.limit().depth))
+				}
+			case c == '}' || c == ']':
+				depth--
+			}
+			done = depth == 0 && !inString
+		}
+		if len(r.buf)+n > r.limit().record {
+			return r.tooLong(start)
+		}
+		r.buf = append(r.buf, chunk[:n]...)
+		_, _ = r.Discard(n) // it was peeked
+		if done {
+			return nil
+		}
+	}
+}
+
+// checkValue reports a fault in buf, which starts on the given line.
+func (r *jsonReader) checkValue(line int) error {
+	if !utf8.Valid(r.buf) {
+		for text := range bytes.Lines(r.buf) {
+			if !utf8.Valid(text) {
+				break
+			}
+			line++
+		}
+		return r.at(line, errNotUTF8)
+	}
+	if json.Valid(r.buf) {
+		return nil
+	}
+	err := json.Unmarshal(r.buf, new(json.RawMessage))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line += bytes.Count(r.buf[:syntax.Offset], []byte("\n"))
+	}
+	return r.at(line, fmt.Errorf("broken JSON: %w", err))
+}
+
+// members splits a valid JSON value that has to be an object. Unlike a map, it keeps a repeated key.
+func members(raw string) (fields, error) {
+	if !strings.HasPrefix(raw, "{") {
+		return nil, fmt.Errorf("expected a JSON object, found %s", quote(raw))
+	}
+	d := json.NewDecoder(strings.NewReader(raw))
+	if _, err := d.Token(); err != nil {
+		return nil, err
+	}
+	var fs fields
+	for d.More() {
+		if len(fs) == defaultLimits.columns {
+			return nil, fmt.Errorf("an object has more than the limit of %d keys: give each record an object of its own", len(fs))
+		}
+		key, err := d.Token()
+		if err != nil {
+			return nil, err
+		}
+		var value json.RawMessage
+		if err := d.Decode(&value); err != nil {
+			return nil, err
+		}
+		label, _ := key.(string)
+		fs = append(fs, field{label: label, name: fold(label), raw: string(value), isJSON: true})
+	}
+	return fs, nil
+}
+
+// objects splits a field that has to be an array of objects.
+func (f *field) objects() ([]fields, error) {
+	var items []json.RawMessage
+	if !f.isArray() || json.Unmarshal([]byte(f.raw), &items) != nil {
+		return nil, f.errorf("is not a list: make it a JSON array of objects")
+	}
+	list := make([]fields, len(items))
+	for i, item := range items {
+		var err error
+		if list[i], err = members(string(item)); err != nil {
+			return nil, fmt.Errorf("item %d of %s: %w", i+1, quote(f.label), err)
+		}
+	}
+	return list, nil
+}

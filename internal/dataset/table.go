@@ -1,0 +1,162 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// oneColumn is the delimiter of a table with one column, whose cells may hold bare commas.
+const oneColumn = '\n'
+
+var (
+	errOpenQuote  = errors.New(`broken CSV: a quote that opens here is never closed: close it, and write a quote inside a cell as ""`)
+	errAfterQuote = errors.New(`broken CSV: text follows a closing quote: put the whole cell in quotes, and write a quote inside it as ""`)
+	errWideRow    = fmt.Errorf("a row has more than the limit of %d cells: look for missing line breaks", defaultLimits.columns)
+)
+
+// splitRow cuts a row into cells, and calls more for the next line while a quote is open.
+// encoding/csv has no bound on a row, and takes a quote inside a bare cell only together with a quote
+// that is never closed, which swallows the rest of the file.
+func splitRow(line string, delimiter byte, more func() (string, error)) ([]string, error) {
+	var cells []string
+	for len(cells) < defaultLimits.columns {
+		rest, quoted := strings.CutPrefix(strings.TrimLeft(line, " "), `"`)
+		var cell strings.Builder
+		for quoted {
+			before, after, closed := strings.Cut(rest, `"`)
+			cell.WriteString(before)
+			switch {
+			case !closed:
+				var err error
+				if rest, err = more(); err != nil {
+					return nil, err
+				}
+				cell.WriteByte('\n')
+				continue
+			case strings.HasPrefix(after, `"`):
+				cell.WriteByte('"')
+				rest = after[1:]
+				continue
+			}
+			rest = after
+			break
+		}
+		end := strings.IndexByte(rest, delimiter)
+		if end < 0 {
+			end = len(rest)
+		}
+		switch bare := strings.TrimSpace(rest[:end]); {
+		case !quoted:
+			cells = append(cells, bare)
+		case bare != "":
+			return nil, errAfterQuote
+		default:
+			cells = append(cells, cell.String())
+		}
+		if end == len(rest) {
+			return cells, nil
+		}
+		line = rest[end+1:]
+	}
+	return nil, errWideRow
+}
+
+// splitLine cuts a row that has to fit one line, or returns nil.
+func splitLine(line string, delimiter byte) []string {
+	cells, _ := splitRow(line, delimiter, func() (string, error) { return "", errOpenQuote })
+	return cells
+}
+
+// A tableReader reads the rows under a header.
+type tableReader struct {
+	*source
+	delimiter byte
+	header    fields
+	notes     Notes
+}
+
+func (r *tableReader) next() (record, error) {
+	for {
+		line := r.line
+		cells, err := r.readRow()
+		if err != nil {
+			return record{}, err
+		}
+		if blank(cells) {
+			continue
+		}
+		// A row of another width has lost or gained a cell, and the rest may be under the wrong names.
+		if len(cells) < len(r.header) && r.header[len(cells):].named() || len(cells) > len(r.header) && !blank(cells[len(r.header):]) {
+			return record{}, r.at(line, fmt.Errorf("the row has %d cells and the header has %d: give it one for each column, and put a cell that holds %q in quotes",
+				len(cells), len(r.header), r.delimiter))
+		}
+		row := slices.Clone(r.header)
+		repeat := len(row) > 1
+		for i := range min(len(row), len(cells)) {
+			row[i].raw = cells[i]
+			repeat = repeat && cells[i] == row[i].label
+		}
+		if repeat {
+			r.notes.add("skipped repeats of the header", 1)
+			continue
+		}
+		return record{line, row}, nil
+	}
+}
+
+func (r *tableReader) readRow() ([]string, error) {
+	start := r.line
+	line, err := r.readLine()
+	if err != nil {
+		return nil, err
+	}
+	size := len(line)
+	cells, err := splitRow(line, r.delimiter, func() (string, error) {
+		line, err := r.readLine()
+		if errors.Is(err, io.EOF) {
+			return "", errOpenQuote
+		}
+		if size += len(line) + 1; size > r.limit().record {
+			return "", r.tooLong(start)
+		}
+		return line, err
+	})
+	if _, placed := errors.AsType[*Error](err); err != nil && !placed {
+		err = r.at(start, err)
+	}
+	return cells, err
+}
+
+func blank(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(c string) bool { return strings.TrimSpace(c) != "" })
+}
+
+func (fs fields) named() bool {
+	return slices.ContainsFunc(fs, func(f field) bool { return f.label != "" })
+}
+
+// A lineReader reads plain text, one prompt a line.
+type lineReader struct {
+	*source
+	forced bool // the user has said that the file is plain text
+}
+
+func (r *lineReader) next() (record, error) {
+	for {
+		n := r.line
+		line, err := r.readLine()
+		if err != nil {
+			return record{}, err
+		}
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		if !r.forced && looksLikeJSON(line) {
+			return record{}, r.at(n, errors.New("this line looks like JSON, but the file does not start as JSON: mend its start"+plainTextHint))
+		}
+		return record{n, fields{{label: "prompt", name: "prompt", raw: line}}}, nil
+	}
+}

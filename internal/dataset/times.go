@@ -1,0 +1,181 @@
+package dataset
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	errNotTime = errors.New("is not a time: write it as in 2024-05-12 18:17:03.250, with an offset such as +02:00 if it is not UTC, or as a number")
+	errNoUnit  = errors.New(`is a number with no unit: name the column "timestamp_s" or "timestamp_ms", or pass fixtures.TimeUnit`)
+	errFarTime = errors.New("is too far from zero, or from the year 1970: check the value and its unit")
+
+	// The groups are the date, hour, minute, second, fraction, half of the day, and the offset's sign, hours and minutes.
+	dateTime = regexp.MustCompile(`(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(.+?)` +
+		`(?:(?:T|_|,? +|,? at )(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?[ \x{a0}\x{202f}]?(?:([ap])\.?m\.?)?` +
+		` ?(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?: UTC)?)?$`)
+	yearFirst = regexp.MustCompile(`^(\d{4})[-/.](\d\d?)[-/.](\d\d?)$`)
+	yearLast  = regexp.MustCompile(`^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)$`)
+
+	namedMonths = []string{"2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "2 Jan 06", "2006 Jan 2", "20060102"}
+	dateMarks   = strings.NewReplacer(",", "", ".", "", "-", " ", "/", " ")
+)
+
+// Instants stay within half of the range of int64, so that the gap between any two fits.
+const maxInstant = 1<<62 - 1
+
+// A clock reads the times of one trace, as nanoseconds from an arbitrary origin.
+type clock struct {
+	style *style
+	unit  time.Duration // chosen by the user, or 0
+
+	// What the earlier rows were like. Numbers and dates have no common origin.
+	sawNumber, sawDate bool
+	sawUnit            time.Duration
+}
+
+// read takes a number as a count of unit, which is 0 if the names of the columns imply none.
+func (c *clock) read(f *field, unit time.Duration) (int64, error) {
+	at, err := c.parse(f, unit)
+	if err == nil && c.sawNumber && c.sawDate {
+		err = errors.New("is not written like the times above it: use dates throughout, or numbers throughout")
+	}
+	if err != nil {
+		return 0, f.errorf("%w", err)
+	}
+	return at, nil
+}
+
+func (c *clock) parse(f *field, unit time.Duration) (int64, error) {
+	s := strings.TrimSpace(f.scalar())
+	if !strings.Contains(s, ":") {
+		n, err := f.number(c.style.timeMark)
+		if err == nil {
+			c.sawNumber = true
+			return c.scale(n, unit)
+		}
+		if !errors.Is(err, errNotNumber) {
+			return 0, err
+		}
+	}
+	t, err := c.parseDate(s)
+	if err != nil {
+		return 0, err
+	}
+	if t.Year() < 1900 || t.Year() > 2100 {
+		return 0, errFarTime
+	}
+	c.sawDate = true
+	return t.UnixNano(), nil
+}
+
+func (c *clock) scale(n *big.Rat, unit time.Duration) (int64, error) {
+	if c.unit != 0 {
+		unit = c.unit
+	}
+	if unit == 0 {
+		unit = unixUnit(n)
+	}
+	if unit == 0 {
+		return 0, errNoUnit
+	}
+	if c.sawUnit != 0 && c.sawUnit != unit {
+		return 0, fmt.Errorf("is in units of %v, and the times above it in units of %v: use one unit throughout", unit, c.sawUnit)
+	}
+	c.sawUnit = unit
+	// To the nearest nanosecond: exports write 0.3 as 0.29999999999999999.
+	ns, err := strconv.ParseInt(n.Mul(n, big.NewRat(int64(unit), 1)).FloatString(0), 10, 64)
+	if err != nil || ns > maxInstant || ns < -maxInstant {
+		return 0, errFarTime
+	}
+	return ns, nil
+}
+
+// unixUnit returns the unit in which n is a Unix time between 2014 and 2049, or 0.
+func unixUnit(n *big.Rat) time.Duration {
+	v, _ := n.Float64()
+	for unit := time.Nanosecond; unit <= time.Second; unit *= 1000 {
+		if seconds := v * unit.Seconds(); 1.4e9 <= seconds && seconds <= 2.5e9 {
+			return unit
+		}
+	}
+	return 0
+}
+
+// parseDate reads a date and a time of day. With no offset it is UTC.
+func (c *clock) parseDate(s string) (time.Time, error) {
+	// The usual spellings first: the general way is ten times slower, and traces have millions of rows.
+	for _, layout := range []string{time.DateTime, "2006-01-02 15:04:05Z07:00", time.RFC3339} {
+		if t, err := time.Parse(layout, s); err == nil {
+			return t, nil
+		}
+	}
+	m := dateTime.FindStringSubmatch(s)
+	if m == nil {
+		return time.Time{}, errNotTime
+	}
+	day, err := c.parseDay(m[1])
+	if err != nil {
+		return time.Time{}, err
+	}
+	hour, minute, second := atoi(m[2]), atoi(m[3]), atoi(m[4])
+	if m[6] != "" {
+		if hour > 12 {
+			return time.Time{}, errNotTime
+		}
+		if hour %= 12; strings.EqualFold(m[6], "p") {
+			hour += 12
+		}
+	}
+	if hour > 23 || minute > 59 || second > 59 || atoi(m[8]) > 14 || atoi(m[9]) > 59 {
+		return time.Time{}, errNotTime
+	}
+	offset := atoi(m[8])*60 + atoi(m[9])
+	if m[7] == "-" {
+		offset = -offset
+	}
+	nanos := atoi((m[5] + "000000000")[:9])
+	return time.Date(day.Year(), day.Month(), day.Day(), hour, minute-offset, second, nanos, time.UTC), nil
+}
+
+func (c *clock) parseDay(s string) (time.Time, error) {
+	layouts := []string{"2006 1 2"}
+	if d := yearFirst.FindStringSubmatch(s); d != nil {
+		s = strings.Join(d[1:], " ")
+	} else if d := yearLast.FindStringSubmatch(s); d != nil {
+		month, day, year := d[1], d[3], d[4]
+		dayFirst := d[2] == "." // no country writes points with the month first
+		if !dayFirst {
+			var err error
+			if dayFirst, err = c.style.dayComesFirst(); err != nil {
+				return time.Time{}, err
+			}
+		}
+		if dayFirst {
+			month, day = day, month
+		}
+		if len(year) == 2 {
+			year = "20" + year
+		}
+		s = year + " " + month + " " + day
+	} else {
+		s, layouts = dateMarks.Replace(s), namedMonths
+	}
+	for _, layout := range layouts {
+		if t, err := time.Parse(layout, s); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, errNotTime
+}
+
+// atoi reads a few digits that a pattern has matched. No digits are 0.
+func atoi(digits string) int {
+	n, _ := strconv.Atoi(digits)
+	return n
+}
