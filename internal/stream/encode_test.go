@@ -76,16 +76,22 @@ func TestEncode(t *testing.T) {
 }
 
 func TestEncodeOptions(t *testing.T) {
-	req := request(t, hello+`,"model":"theirs","stream":true,"stream_options":{"include_usage":true},"max_tokens":9,"seed":1,"top_p":0.5`)
+	req := request(t, hello+`,"model":"theirs","stream":true,"stream_options":{"include_usage":true},"max_completion_tokens":9,"seed":1,"top_p":0.5`)
 	extra := map[string]json.RawMessage{"seed": []byte(" null"), "top_p": []byte("1"), "temperature": []byte("0")}
 	got, err := Encode(Chat, req, Options{LimitField: "max_completion_tokens", Extra: extra})
 	require.NoError(t, err)
 	assert.JSONEq(t, `{`+hello+`,"stream":false,"max_completion_tokens":9,"top_p":1,"temperature":0}`, string(got))
 
-	req.MaxTokens = 0
+	req.MaxCompletionTokens = 0
 	got, err = Encode(Messages, req, Options{Extra: extra})
 	require.NoError(t, err, "the seed, which this API lacks, was removed")
 	assert.JSONEq(t, `{`+hello+`,"stream":false,"max_tokens":4096,"top_p":1,"temperature":0}`, string(got))
+}
+
+func TestLimit(t *testing.T) {
+	for fields, want := range map[string]int{``: 0, `"max_tokens":3`: 3, `"max_completion_tokens":4`: 4} {
+		assert.Equal(t, want, Limit(request(t, fields)), fields)
+	}
 }
 
 func TestEncodeRefuses(t *testing.T) {

@@ -94,7 +94,7 @@ func FuzzTemplate(f *testing.F) {
 		var second []byte
 		from := 0
 		for _, h := range ts.list[0].holes {
-			second = slices.Concat(second, first[from:h.start], [][]byte{textHole: text, stringHole: str, numberHole: number}[h.kind])
+			second = slices.Concat(second, first[from:h.start], [][]byte{textHole: text, stringHole: str, idHole: str, numberHole: number}[h.kind])
 			from = h.end
 		}
 		second = append(second, first[from:]...)

@@ -196,8 +196,10 @@ func (p *Parser) keep(c channel, text []byte) {
 
 // apply folds an event into the reply, all but the text of its tokens.
 func (p *Parser) apply(e *event) {
-	p.counts.update(&e.counts)
-	p.timings.update(&e.timings)
+	if e.counts != (counts{}) || e.timings != (Timings{}) {
+		p.counts.update(&e.counts)
+		p.timings.update(&e.timings)
+	}
 	if p.state == Ended {
 		// Clients stop at the terminator, so nothing after it is output. An error still counts.
 		if e.err != nil && e.err.Kind == InStream {

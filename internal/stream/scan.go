@@ -12,10 +12,12 @@ func stringLen(b []byte) int {
 	}
 	for i := 1; i < len(b); {
 		if i+8 <= len(b) {
-			n := ordinaryBytes(binary.LittleEndian.Uint64(b[i:]))
-			if i += n; n == 8 {
+			special := specialBytes(binary.LittleEndian.Uint64(b[i:]))
+			if special == 0 {
+				i += 8
 				continue
 			}
+			i += bits.TrailingZeros64(special) / 8
 		}
 		switch c := b[i]; {
 		case c == '"':
@@ -35,13 +37,12 @@ func stringLen(b []byte) int {
 	return 0
 }
 
-// ordinaryBytes counts the bytes of w before its first quote, backslash or control character.
-func ordinaryBytes(w uint64) int {
+// specialBytes has its lowest set bit in w's first quote, backslash or control character, or is 0.
+func specialBytes(w uint64) uint64 {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	// Subtracting sets the high bit of a byte that was smaller. A borrow only disturbs later bytes.
 	quote, slash := w^(ones*'"'), w^(ones*'\\')
-	special := ((quote - ones) | (slash - ones) | (w - ones*' ')) &^ w & highs
-	return bits.TrailingZeros64(special) / 8
+	return ((quote - ones) | (slash - ones) | (w - ones*' ')) &^ w & highs
 }
 
 // escapeLen returns the length of the escape that b starts with, or 0.

@@ -129,7 +129,7 @@ func BenchmarkReply(b *testing.B) {
 
 func BenchmarkEncode(b *testing.B) {
 	for _, size := range []int{500, 1 << 20} {
-		req := &openai.ChatCompletionRequest{MaxTokens: 9, Messages: []openai.ChatCompletionMessage{{Role: "user", Content: strings.Repeat("word ", size/5)}}}
+		req := &openai.ChatCompletionRequest{MaxCompletionTokens: 9, Messages: []openai.ChatCompletionMessage{{Role: "user", Content: strings.Repeat("word ", size/5)}}}
 		run := func(name string, encode func() ([]byte, error)) {
 			b.Run(fmt.Sprint(size, "/", name), func(b *testing.B) {
 				b.ReportAllocs()

@@ -26,6 +26,7 @@ type holeKind uint8
 const (
 	textHole   holeKind = iota // the token; servers that send it twice must send the same
 	stringHole                 // a string that no decoder reads
+	idHole                     // the same, but constant within a reply: comparing it is faster than scanning it
 	numberHole                 // a whole number that no decoder reads
 )
 
@@ -61,6 +62,12 @@ func (t *template) match(name, data []byte) (text []byte, ok bool) {
 	}
 	from := 0
 	for _, h := range t.holes {
+		if h.kind == idHole {
+			if rest, same := bytes.CutPrefix(data, t.data[from:h.end]); same {
+				data, from = rest, h.end
+				continue
+			}
+		}
 		if data, ok = bytes.CutPrefix(data, t.data[from:h.start]); !ok {
 			return nil, false
 		}
@@ -79,6 +86,9 @@ func (t *template) match(name, data []byte) (text []byte, ok bool) {
 				return nil, false
 			}
 			text = data[:n]
+		}
+		if h.kind == idHole && n == h.end-h.start {
+			copy(t.data[h.start:], data[:n]) // a new reply's, which its other events will repeat
 		}
 		data = data[n:]
 	}
@@ -142,6 +152,8 @@ func (t *template) findHoles(data []byte, text string) bool {
 					return false
 				}
 				t.holes, found = append(t.holes, hole{i, i + n, textHole}), true
+			case depth == 1 && isUnreadKey(key) && bytes.HasSuffix(key, []byte("id")):
+				t.holes = append(t.holes, hole{i, i + n, idHole})
 			case depth == 1 && isUnreadKey(key):
 				t.holes = append(t.holes, hole{i, i + n, stringHole})
 			}
