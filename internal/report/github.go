@@ -1,0 +1,105 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const (
+	// summaryLimit is the size past which GitHub drops a step's whole summary.
+	summaryLimit = 1 << 20
+	// annotationLimit is a little under the 4,096 characters that the runner keeps of a message.
+	annotationLimit = 4000
+	summaryFull     = "\n**The step summary is full.** Run `streamslo report` on the report directory to see every run.\n"
+)
+
+// GitHub adds r to the step summary at summaryPath, unless that is empty, and prints
+// an annotation if r did not pass. An exploratory run gives neither.
+func GitHub(stdout io.Writer, summaryPath string, r *metrics.Result) error {
+	if r.Test.Exploratory {
+		return nil
+	}
+	var printErr, summaryErr error
+	if !r.Passed() {
+		// One write, from the start of a line: a benchmark leaves its own line open.
+		_, printErr = io.WriteString(stdout, "\n"+annotation(r)+"\n")
+	}
+	if summaryPath != "" {
+		if err := appendSummary(summaryPath, viewOf(r)); err != nil {
+			summaryErr = fmt.Errorf("adding to the step summary (GITHUB_STEP_SUMMARY): %w", err)
+		}
+	}
+	return errors.Join(printErr, summaryErr)
+}
+
+var (
+	commandData     = strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", "##[", `##\[`)
+	commandProperty = strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C")
+)
+
+func annotation(r *metrics.Result) string {
+	property := func(s string) string { return commandProperty.Replace(page.Plain(s)) }
+	var place string
+	if r.Test.File != "" {
+		place = "file=" + property(filepath.ToSlash(r.Test.File)) + ","
+		if r.Test.Line > 0 {
+			place += fmt.Sprintf("line=%d,", r.Test.Line)
+		}
+	}
+	return "::error " + place + "title=" + property(text.Cut(title(r), 200)) + "::" +
+		commandData.Replace(text.Cut(judge.Explain(r), annotationLimit))
+}
+
+func appendSummary(path string, v *view) error {
+	// The lock has a file of its own, because Windows refuses writes to a locked one.
+	lock := flock.New(path + ".lock")
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	info, err := f.Stat()
+	if err == nil {
+		_, err = f.WriteString(fitting(v, int(min(info.Size(), summaryLimit))))
+	}
+	return errors.Join(err, f.Close())
+}
+
+// fitting is what a summary of this size still takes of v. Passing runs shrink first, to leave room for the others.
+func fitting(v *view, size int) string {
+	const eighth, end = summaryLimit / 8, summaryLimit - 4096
+	room := 7 * eighth
+	if v.passed {
+		room = 4 * eighth
+	}
+	if whole := "\n" + v.markdown(); size+len(whole) <= room {
+		return whole
+	}
+	line := "\n" + v.tone.Mark() + "Run " + page.Markdown(text.Cut(v.title, 200)+": "+v.outcome) + "\n"
+	switch {
+	case size >= end:
+		return ""
+	case size+len(line) >= end:
+		return summaryFull + strings.Repeat("\n", max(0, end-size-len(summaryFull))) // so that it is said once
+	}
+	return line
+}

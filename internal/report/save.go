@@ -1,0 +1,44 @@
+package report
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"path"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"github.com/streamslo/streamslo/internal/atomicfile"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// Save writes r to base+".json", ".md" and ".html", for a new base in dir.
+// curve is the runs of r's sweep so far, with or without r, or nil.
+func Save(dir string, r *metrics.Result, curve []*metrics.Result) (base string, err error) {
+	base = filepath.Join(dir, fileName(r))
+	// The JSON is first: the others can be made from it.
+	if err := WriteJSON(base+".json", r); err != nil {
+		return "", err
+	}
+	v := viewOf(r)
+	v.sweep = sweepOf(r, curve)
+	v.draw(r)
+	return base, errors.Join(atomicfile.Write(base+".md", []byte(v.markdown())), atomicfile.Write(base+".html", v.page()))
+}
+
+// fileName ends in 65 random bits, since no name or counter tells apart the machines of a CI matrix.
+func fileName(r *metrics.Result) string {
+	name := slug(path.Base(r.Test.Package), 24) + slug(r.Test.Name, 64) + slug(cmp.Or(r.Scenario.Name, r.Scenario.Load), 24)
+	return cmp.Or(name, "run-") + strings.ToLower(rand.Text()[:13])
+}
+
+// slug is the letters and digits of s, with a dash after each word.
+func slug(s string, limit int) string {
+	var b strings.Builder
+	for word := range strings.FieldsFuncSeq(text.Cut(s, limit), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		b.WriteString(word + "-")
+	}
+	return b.String()
+}
