@@ -20,8 +20,11 @@ var (
 
 // checkText refuses what would be changed on its way to the server.
 func checkText(s string) error {
-	if !utf8.ValidString(s) || strings.IndexByte(s, 0) >= 0 {
+	switch {
+	case !utf8.ValidString(s):
 		return errNotUTF8
+	case strings.IndexByte(s, 0) >= 0:
+		return errors.New("the text holds a NUL byte, as binary files do: remove it, or save the file as UTF-8")
 	}
 	return nil
 }

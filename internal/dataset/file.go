@@ -19,17 +19,19 @@ import (
 // headBytes is how much of a file decides its format.
 const headBytes = 64 << 10
 
+// maxColumns bounds the cells in a row and the keys in an object.
+const maxColumns = 20_000
+
 // limits are far above what real files need. Tests lower them.
 type limits struct {
-	record  int   // bytes in a record
-	depth   int   // levels of JSON in a record
-	size    int64 // bytes after decompression
-	rows    int   // requests kept from a trace
-	parts   int   // kinds of traffic in a trace
-	columns int   // cells in a row, or keys in an object
+	record int   // bytes in a record
+	depth  int   // levels of JSON in a record
+	size   int64 // bytes after decompression
+	rows   int   // requests kept from a trace
+	parts  int   // kinds of traffic in a trace
 }
 
-var defaultLimits = limits{record: 64 << 20, depth: 100, size: 16 << 30, rows: 10_000_000, parts: 1000, columns: 20_000}
+var defaultLimits = limits{record: 64 << 20, depth: 100, size: 16 << 30, rows: 10_000_000, parts: 1000}
 
 // A File says where to read.
 type File struct {

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 )
 
+const fence = "```"
+
 // A jsonReader reads an array of records, or records one after another, holding one at a time.
 // It finds their ends itself because json.Decoder neither bounds a value nor counts lines.
 type jsonReader struct {
@@ -83,8 +85,9 @@ func (r *jsonReader) seekRecord() error {
 	}
 }
 
+// isComment reports whether a line is a comment, or the fence of a block copied from Markdown.
 func isComment(line string) bool {
-	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//")
+	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//") || strings.HasPrefix(line, fence)
 }
 
 func (r *jsonReader) unexpected(want string) error {
@@ -170,7 +173,7 @@ func members(raw string) (fields, error) {
 	}
 	var fs fields
 	for d.More() {
-		if len(fs) == defaultLimits.columns {
+		if len(fs) == maxColumns {
 			return nil, fmt.Errorf("an object has more than the limit of %d keys: give each record an object of its own", len(fs))
 		}
 		key, err := d.Token()

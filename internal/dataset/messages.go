@@ -146,7 +146,8 @@ func readContent(m *openai.ChatCompletionMessage, content *field) (err error) {
 func readPart(fs fields) (part openai.ChatMessagePart, err error) {
 	text, textErr := fs.find("text")
 	image, imageErr := fs.find("imageurl")
-	switch err = errors.Join(textErr, imageErr); {
+	kind, kindErr := fs.find("type")
+	switch err = errors.Join(textErr, imageErr, kindErr); {
 	case err != nil:
 	case !image.empty():
 		part.Type, part.ImageURL = openai.ChatMessagePartTypeImageURL, &openai.ChatMessageImageURL{}
@@ -158,6 +159,8 @@ func readPart(fs fields) (part openai.ChatMessagePart, err error) {
 	case text != nil:
 		part.Type = openai.ChatMessagePartTypeText
 		part.Text, err = text.text()
+	case kind.empty() || fold(kind.scalar()) == "text":
+		err = fmt.Errorf(`a part of the content has %s: it needs "text" or "image_url"`, fs.labels())
 	default:
 		// go-openai's types would drop it, and the request would be a different one.
 		err = skip("records with content other than text and images")

@@ -11,7 +11,7 @@ import (
 
 // Folded names, the preferred one first.
 var (
-	promptNames  = []string{"prompt", "text", "prompts"}
+	promptNames  = []string{"prompt", "text"}
 	messageNames = []string{"messages", "conversations", "conversation"}
 	limitNames   = []string{"maxcompletiontokens", "maxtokens", "maxoutputtokens"}
 )

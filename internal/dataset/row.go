@@ -94,9 +94,9 @@ func (r *rowReader) row(fs fields) (row Row, err error) {
 	if at == nil || in == nil || out == nil {
 		return Row{}, checkTraceColumns(fs)
 	}
-	unit, ok := timeUnits[at.name]
-	if !ok || strings.EqualFold(at.label, "timestamps") { // a plural, not seconds
-		unit = formatUnits[in.name]
+	unit := namedUnit{usual: formatUnits[in.name]}
+	if plural := timeUnits[at.name] == time.Second && strings.EqualFold(at.label, at.name); !plural { // "times" is not "time_s"
+		unit.stated = timeUnits[at.name]
 	}
 	ns, err := r.clock.read(at, unit)
 	if err != nil {

@@ -89,7 +89,13 @@ func (s *source) records(notes Notes) (recordReader, error) {
 			return nil, s.at(lines[0].number, fmt.Errorf("broken JSON: line %d looks like JSON, but the file starts with %s: mend its start%s",
 				l.number, quote(lines[0].text), plainTextHint))
 		}
-		if header, delimiter := findHeader(l.text); header != nil {
+		header, delimiter := findHeader(l.text)
+		if delimiter == oneColumn && i+1 < len(lines) {
+			if below, _ := findHeader(lines[i+1].text); below != nil {
+				continue // a title that reads "Prompt"
+			}
+		}
+		if header != nil {
 			return s.table(lines[:i], l.number, header, delimiter, notes)
 		}
 	}

@@ -14,7 +14,7 @@ const oneColumn = '\n'
 var (
 	errOpenQuote  = errors.New(`broken CSV: a quote that opens here is never closed: close it, and write a quote inside a cell as ""`)
 	errAfterQuote = errors.New(`broken CSV: text follows a closing quote: put the whole cell in quotes, and write a quote inside it as ""`)
-	errWideRow    = fmt.Errorf("a row has more than the limit of %d cells: look for missing line breaks", defaultLimits.columns)
+	errWideRow    = fmt.Errorf("a row has more than the limit of %d cells: look for missing line breaks", maxColumns)
 )
 
 // splitRow cuts a row into cells, and calls more for the next line while a quote is open.
@@ -22,7 +22,7 @@ var (
 // that is never closed, which swallows the rest of the file.
 func splitRow(line string, delimiter byte, more func() (string, error)) ([]string, error) {
 	var cells []string
-	for len(cells) < defaultLimits.columns {
+	for len(cells) < maxColumns {
 		rest, quoted := strings.CutPrefix(strings.TrimLeft(line, " "), `"`)
 		var cell strings.Builder
 		for quoted {
@@ -85,13 +85,13 @@ func (r *tableReader) next() (record, error) {
 		if err != nil {
 			return record{}, err
 		}
-		if blank(cells) {
+		if blank(cells) || len(cells) == 1 && cells[0] == fence {
 			continue
 		}
 		// A row of another width has lost or gained a cell, and the rest may be under the wrong names.
 		if len(cells) < len(r.header) && r.header[len(cells):].named() || len(cells) > len(r.header) && !blank(cells[len(r.header):]) {
-			return record{}, r.at(line, fmt.Errorf("the row has %d cells and the header has %d: give it one for each column, and put a cell that holds %q in quotes",
-				len(cells), len(r.header), r.delimiter))
+			return record{}, r.at(line, fmt.Errorf("the header has %d cells and this row has %d: give it one for each column, and put a cell that holds %q in quotes",
+				len(r.header), len(cells), r.delimiter))
 		}
 		row := slices.Clone(r.header)
 		repeat := len(row) > 1

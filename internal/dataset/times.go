@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -39,8 +40,13 @@ type clock struct {
 	sawUnit            time.Duration
 }
 
-// read takes a number as a count of unit, which is 0 if the names of the columns imply none.
-func (c *clock) read(f *field, unit time.Duration) (int64, error) {
+// A namedUnit is what the names of the columns say about the unit of a number. Either may be 0.
+type namedUnit struct {
+	stated time.Duration // as in "timestamp_ms"
+	usual  time.Duration // of the format that has these names
+}
+
+func (c *clock) read(f *field, unit namedUnit) (int64, error) {
 	at, err := c.parse(f, unit)
 	if err == nil && c.sawNumber && c.sawDate {
 		err = errors.New("is not written like the times above it: use dates throughout, or numbers throughout")
@@ -51,7 +57,7 @@ func (c *clock) read(f *field, unit time.Duration) (int64, error) {
 	return at, nil
 }
 
-func (c *clock) parse(f *field, unit time.Duration) (int64, error) {
+func (c *clock) parse(f *field, unit namedUnit) (int64, error) {
 	s := strings.TrimSpace(f.scalar())
 	if !strings.Contains(s, ":") {
 		n, err := f.number(c.style.timeMark)
@@ -74,12 +80,13 @@ func (c *clock) parse(f *field, unit time.Duration) (int64, error) {
 	return t.UnixNano(), nil
 }
 
-func (c *clock) scale(n *big.Rat, unit time.Duration) (int64, error) {
-	if c.unit != 0 {
-		unit = c.unit
-	}
+func (c *clock) scale(n *big.Rat, named namedUnit) (int64, error) {
+	unit := cmp.Or(c.unit, named.stated)
 	if unit == 0 {
-		unit = unixUnit(n)
+		unix := unixUnit(n)
+		if unit = cmp.Or(named.usual, unix); c.sawUnit == 0 && unix != 0 && unix != unit {
+			return 0, fmt.Errorf("looks like a Unix time in units of %v, but this format counts in units of %v: pass fixtures.TimeUnit to say which", unix, unit)
+		}
 	}
 	if unit == 0 {
 		return 0, errNoUnit
