@@ -1,0 +1,75 @@
+package assertions
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A Stat is one number that a run has, such as its p90 TTFT.
+type Stat[T time.Duration | float64] struct{ stat measure.Stat }
+
+// Of reads the statistic from r. It returns an error where that is undefined, and
+// math.MaxInt64 for a duration that failed requests make infinite.
+func (s Stat[T]) Of(r *metrics.Result) (T, error) {
+	v, err := s.stat.Of(r)
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%s: %w", s.stat.Name(), err)
+	case s.stat.Metric.Unit == measure.Nanos && v.X >= math.MaxInt64:
+		return T(math.MaxInt64), nil
+	default:
+		return T(v.X), nil
+	}
+}
+
+// Part narrows the statistic to the requests of one named part of the workload.
+func (s Stat[T]) Part(name string) Stat[T] {
+	s.stat.Part = name
+	return s
+}
+
+// Stage narrows the statistic to the requests that were due in one named stage of the load.
+func (s Stat[T]) Stage(name string) Stat[T] {
+	s.stat.Stage = name
+	return s
+}
+
+// AtMost is the SLO that the statistic is no more than limit.
+func (s Stat[T]) AtMost(limit T) Threshold {
+	return Threshold{judge.Threshold{Stat: s.stat, Limit: toFloat(limit)}.Handle()}
+}
+
+// AtLeast is the SLO that the statistic is no less than limit.
+func (s Stat[T]) AtLeast(limit T) Threshold {
+	return Threshold{judge.Threshold{Stat: s.stat, Limit: toFloat(limit), AtLeast: true}.Handle()}
+}
+
+// NoWorseThan is the SLO that the statistic is worse than in the baseline file at path by no more
+// than tolerance, a share such as 0.05. Running the test with PERFTEST_UPDATE=1 writes the file.
+func (s Stat[T]) NoWorseThan(path string, tolerance float64) Baseline {
+	return Baseline{judge.Baseline{Stat: s.stat, Path: path, Tolerance: tolerance}.Handle()}
+}
+
+// AddsAtMost says that a candidate's statistic is at most amount above the base's.
+// It is for statistics of which less is better.
+func (s Stat[T]) AddsAtMost(amount T) Difference {
+	return Difference{judge.Difference{Stat: s.stat, Tolerance: toFloat(amount)}.Handle()}
+}
+
+// WorseByAtMost says that a candidate's statistic is worse than the base's
+// by no more than share, such as 0.03.
+func (s Stat[T]) WorseByAtMost(share float64) Difference {
+	return Difference{judge.Difference{Stat: s.stat, Tolerance: share, Relative: true}.Handle()}
+}
+
+func toFloat[T time.Duration | float64](v T) float64 {
+	if d, ok := any(v).(time.Duration); ok && d == math.MaxInt64 {
+		return math.Inf(1)
+	}
+	return float64(v)
+}

@@ -1,0 +1,188 @@
+// Package baseline reads and writes the files that SLOs compare a run with.
+package baseline
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/atomicfile"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const (
+	kind    = "streamslo-baseline"
+	format  = 1
+	maxSize = 1 << 20
+	remedy  = "run the test with PERFTEST_UPDATE=1 and commit the file"
+)
+
+// ErrNewer marks a file that this version must neither read nor overwrite.
+var ErrNewer = errors.New("upgrade streamslo to read it")
+
+// A File is a baseline.
+type File struct {
+	Kind   string `json:"kind"`
+	Format int    `json:"format"`
+	// Setting is what must be the same for a comparison to mean anything.
+	Setting map[string]string `json:"setting"`
+	// Stats holds each statistic's runs, oldest first.
+	Stats map[string][]Run `json:"stats"`
+}
+
+// A Run is one run's statistic and its sampling error.
+type Run struct {
+	Value  Number `json:"value"`
+	StdErr Number `json:"stderr,omitzero"`
+}
+
+// A Number is written as a duration if it is one, so that a diff is readable.
+type Number struct {
+	X        float64
+	Duration bool
+	set      bool
+}
+
+// IsZero lets JSON leave out an unknown error.
+func (n Number) IsZero() bool { return n.X == 0 }
+
+// MarshalJSON writes "200ms" or 0.39.
+func (n Number) MarshalJSON() ([]byte, error) {
+	if n.Duration {
+		return json.Marshal(time.Duration(n.X).String())
+	}
+	return json.Marshal(n.X)
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (n *Number) UnmarshalJSON(data []byte) (err error) {
+	var s string
+	if n.Duration = data[0] == '"' && json.Unmarshal(data, &s) == nil; n.Duration {
+		var d time.Duration
+		d, err = time.ParseDuration(s)
+		n.X = float64(d)
+	} else {
+		n.X, err = strconv.ParseFloat(string(data), 64)
+	}
+	if n.set = true; err != nil || n.X < 0 {
+		return fmt.Errorf("%.40s is not a number or a duration, 0 or more", data)
+	}
+	return nil
+}
+
+// New returns an empty baseline for runs like r.
+func New(r *metrics.Result) *File {
+	s := r.Scenario
+	setting := map[string]string{"clock": "real", "load": s.Load, "workload": s.Workload, "api": r.Target.API, "seed": fmt.Sprint(s.Seed)}
+	if r.Virtual {
+		setting["clock"] = "virtual"
+	}
+	for key, value := range map[string]string{
+		"requests": fmt.Sprint(s.Requests), "duration": s.Duration.String(), "warmup": fmt.Sprint(s.Warmup), "cancel_share": fmt.Sprint(s.CancelShare),
+	} {
+		if value != "0" && value != "0s" {
+			setting[key] = value
+		}
+	}
+	return &File{Kind: kind, Format: format, Setting: setting, Stats: map[string][]Run{}}
+}
+
+// Read opens the baseline at path. Its errors name the remedy.
+func Read(path string) (*File, error) {
+	in, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("baseline %s does not exist: %s", path, remedy)
+	} else if err != nil {
+		return nil, fmt.Errorf("baseline: %w", err)
+	}
+	defer in.Close()
+	data, err := io.ReadAll(io.LimitReader(in, maxSize))
+	if err != nil {
+		return nil, fmt.Errorf("baseline: %w", err)
+	}
+	f, err := parse(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	switch {
+	case errors.Is(err, ErrNewer):
+		return nil, fmt.Errorf("baseline %s %w", path, err)
+	case err != nil:
+		return nil, fmt.Errorf("baseline %s is corrupt (%w): restore it, or %s", path, err, remedy)
+	}
+	return f, nil
+}
+
+func parse(data []byte) (*File, error) {
+	// The head is read alone first: a newer format may give the rest another shape.
+	var head struct {
+		Kind   string
+		Format int
+	}
+	if err := json.Unmarshal(data, &head); err != nil {
+		return nil, err
+	}
+	switch {
+	case head.Format > format:
+		return nil, fmt.Errorf("has format %d, which is newer than %d: %w", head.Format, format, ErrNewer)
+	case head.Kind != kind || head.Format < 1:
+		return nil, errors.New("it is not a streamslo baseline")
+	}
+	f := new(File)
+	if err := json.Unmarshal(data, f); err != nil {
+		return nil, err
+	}
+	if len(f.Stats) == 0 {
+		return nil, errors.New("it has no statistics")
+	}
+	for name, runs := range f.Stats {
+		if slices.ContainsFunc(runs, func(r Run) bool { return !r.Value.set }) {
+			return nil, fmt.Errorf("a run of %q has no value", name)
+		}
+	}
+	return f, nil
+}
+
+// Matches reports how f's setting differs from r's, if it does.
+func (f *File) Matches(r *metrics.Result) error {
+	now := New(r).Setting
+	keys := maps.Clone(now)
+	maps.Copy(keys, f.Setting)
+	var changes []string
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		if f.Setting[key] != now[key] {
+			changes = append(changes, fmt.Sprintf("%s was %q and is %q", key, f.Setting[key], now[key]))
+		}
+	}
+	if len(changes) > 0 {
+		return fmt.Errorf("is from another scenario or clock (%s): %s", strings.Join(changes, "; "), remedy)
+	}
+	return nil
+}
+
+// Runs returns the stored runs of the named statistic.
+func (f *File) Runs(name string, duration bool) ([]Run, error) {
+	runs := f.Stats[name]
+	if len(runs) == 0 {
+		return nil, fmt.Errorf("has no %s: %s", name, remedy)
+	}
+	if slices.ContainsFunc(runs, func(r Run) bool { return r.Value.Duration != duration }) {
+		return nil, fmt.Errorf("has %s in the wrong unit: restore it, or %s", name, remedy)
+	}
+	return runs, nil
+}
+
+// Write replaces the file at path, atomically.
+func (f *File) Write(path string) error {
+	data, err := json.MarshalIndent(f, "", "  ")
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, append(data, '\n'))
+}

@@ -1,0 +1,140 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// allowed is the share of requests that may be past the limit, for an SLO that comes down to counting them.
+func (t Threshold) allowed() (float64, bool) {
+	switch s := t.Stat; {
+	case s.Metric == measure.ErrorRate && !t.AtLeast:
+		return t.Limit, true
+	case s.Metric == measure.Goodput && t.AtLeast:
+		return 1 - t.Limit, true
+	case s.Kind != measure.Percentile || s.Metric.Request == nil || s.Q == 100:
+		return 0, false
+	case t.AtLeast:
+		return s.Q / 100, true
+	default:
+		return (100 - s.Q) / 100, true
+	}
+}
+
+// past reports whether q is on the wrong side of the limit, and whether it counts at all.
+func (t Threshold) past(q *metrics.Request) (past, counts bool) {
+	switch s := t.Stat; {
+	case !s.Covers(q):
+		return false, false
+	case s.Metric == measure.ErrorRate && !t.AtLeast:
+		return q.Failure != nil, true
+	case s.Metric == measure.Goodput && t.AtLeast:
+		good, counts := measure.Good(q, s.Limits)
+		return !good, counts
+	case s.Metric.Request == nil:
+		return false, false
+	default:
+		x, ok := s.Metric.Sample(q)
+		return !t.holds(x), ok
+	}
+}
+
+// breaches has an entry for each request that counts, in order of issue.
+func (t Threshold) breaches(r *metrics.Result) []bool {
+	var all []bool
+	for i := range r.Requests {
+		if past, counts := t.past(&r.Requests[i]); counts {
+			all = append(all, past)
+		}
+	}
+	return all
+}
+
+func count(flags []bool) (n int) {
+	for _, f := range flags {
+		if f {
+			n++
+		}
+	}
+	return n
+}
+
+func status(d infer.Decision) metrics.Status {
+	return [...]metrics.Status{infer.Undecided: metrics.Inconclusive, infer.Pass: metrics.Pass, infer.Fail: metrics.Fail}[d]
+}
+
+// level is the confidence of the SLO's test. An SLO with none stops a run at 0.95.
+func (t Threshold) level() float64 { return cmp.Or(t.Confidence, 0.95) }
+
+func (t Threshold) confidently(v *metrics.Verdict, r *metrics.Result, val measure.Value) {
+	allowed, _ := t.allowed()
+	past := t.breaches(r)
+	decision, more := infer.Pass, 0
+	if allowed < 1 {
+		decision, more = infer.Binomial(len(past), count(past), allowed, t.level())
+	}
+	v.Detail = fmt.Sprintf("%d of %d past the limit", count(past), len(past))
+	if t.Stat.Kind == measure.Percentile {
+		lo, hi := infer.QuantileRanks(len(val.Sorted), t.Stat.Q, t.level())
+		bound := func(rank int) string {
+			if rank < 1 || rank > len(val.Sorted) {
+				return "unbounded"
+			}
+			return t.Stat.Metric.Unit.Format(val.Sorted[rank-1])
+		}
+		addDetail(v, fmt.Sprintf("interval %s to %s", bound(lo), bound(hi)))
+	}
+	t.conclude(v, decision, len(past), more, val.Requests)
+}
+
+// sequentially replays the test that ran during the run, so that a stored Result gives the same verdict.
+func (t Threshold) sequentially(v *metrics.Verdict, r *metrics.Result) {
+	test := t.newTest()
+	requests := 0
+	for i := 0; i < len(r.Requests) && test.decision == infer.Undecided; i++ {
+		if r.StoppedEarly && r.Requests[i].ID != i {
+			break // past a gap are only the users who were quick
+		}
+		test.add(&r.Requests[i])
+		requests++
+	}
+	v.Detail = fmt.Sprintf("sequential test: %d of the first %d past the limit", test.breaches, test.samples)
+	more := 0
+	if test.sequential != nil {
+		more = test.sequential.More()
+	}
+	t.conclude(v, test.decision, test.samples, more, requests)
+}
+
+func (t Threshold) conclude(v *metrics.Verdict, d infer.Decision, samples, more, requests int) {
+	v.Status = status(d)
+	v.Want += fmt.Sprintf(" at %s%%", text.Number(100*t.level(), 6))
+	switch {
+	case d != infer.Undecided:
+	case more > 0 && samples > 0:
+		v.Needs = scale(samples+more, measure.Value{Samples: samples, Requests: requests})
+		addDetail(v, fmt.Sprintf("it needs about %d more (%s in all)", v.Needs-requests, text.Count(v.Needs, "request")))
+	default:
+		addDetail(v, "too close to the limit for more requests to be likely to decide it")
+	}
+}
+
+// clustering warns of SLOs whose statistical test assumes an independence that the run lacks.
+func clustering[S SLO](r *metrics.Result, slos []S) (warnings []string) {
+	for _, slo := range slos {
+		t := unwrap(slo).threshold
+		if t == nil || t.validate() != nil {
+			continue
+		}
+		if _, counted := t.allowed(); counted && (t.Confident || r.StoppedEarly) && infer.Clustered(t.breaches(r)) {
+			warnings = append(warnings, fmt.Sprintf("the breaches of %s are clustered, as queueing or a slow spell makes them: "+
+				"requests are not independent, so the verdict is less sure than its confidence says; run for longer", t.Stat.Name()))
+		}
+	}
+	return warnings
+}

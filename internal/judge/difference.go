@@ -1,0 +1,165 @@
+package judge
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A Difference bounds how much worse a candidate may be than a base that was measured beside it.
+type Difference struct {
+	Stat      measure.Stat
+	Tolerance float64
+	Relative  bool
+}
+
+// Validate reports a Difference that no run of this scenario could pass.
+func (d Difference) Validate(sc metrics.Scenario, price metrics.Price) error {
+	err := d.Stat.ValidFor(sc, price)
+	switch {
+	case err != nil:
+	case d.Relative:
+		err = validTolerance(d.Tolerance)
+	case d.Stat.Metric.HigherIsBetter:
+		err = errors.New("more of it is better, so AddsAtMost does not fit: use WorseByAtMost")
+	default:
+		err = d.Stat.Metric.Unit.ValidLimit(d.Tolerance)
+	}
+	if err != nil {
+		return fmt.Errorf("SLO %s: %w", d.Stat.Name(), err)
+	}
+	return nil
+}
+
+func (d Difference) rule() infer.Rule {
+	return infer.Rule{Tolerance: d.Tolerance, Relative: d.Relative, HigherIsBetter: d.Stat.Metric.HigherIsBetter}
+}
+
+// amount writes a change, or a bound on one, in the direction of the metric itself.
+func (d Difference) amount(worse float64) string {
+	if d.Stat.Metric.HigherIsBetter {
+		worse = -worse
+	}
+	sign := "+"
+	if worse < 0 {
+		sign = "-"
+	}
+	switch size := math.Abs(worse); {
+	case math.IsInf(size, 0) || math.IsNaN(size):
+		return "unbounded"
+	case d.Relative:
+		return sign + text.Number(100*size, 3) + "%"
+	default:
+		return sign + d.Stat.Metric.Unit.Format(size)
+	}
+}
+
+// report fills v with a comparison's outcome.
+func (d Difference) report(v *metrics.Verdict, c infer.Change, base string, exact bool) {
+	m := d.Stat.Metric
+	sign, low, high := "<=", c.Low, c.High
+	if m.HigherIsBetter {
+		sign, low, high = ">=", c.High, c.Low
+	}
+	got, was := m.Unit.FormatApart(c.Candidate, c.Base)
+	v.Status, v.Got = status(c.Decision), got
+	v.Want = fmt.Sprintf("%s %s %s %s", sign, base, was, d.amount(d.Tolerance))
+	v.Detail = "change " + d.amount(c.Estimate)
+	if !exact {
+		v.Detail += fmt.Sprintf(" (%.0f%% interval %s to %s)", 100*infer.Level, d.amount(low), d.amount(high))
+	}
+	if math.IsInf(c.Base, 0) || math.IsInf(c.Candidate, 0) {
+		v.Detail = "failed requests rank as infinitely slow"
+	}
+
+	limit := c.Base + d.Tolerance
+	if d.Relative && m.HigherIsBetter {
+		limit = c.Base * (1 - d.Tolerance)
+	} else if d.Relative {
+		limit = c.Base * (1 + d.Tolerance)
+	}
+	if !math.IsInf(limit, 0) && !math.IsNaN(limit) {
+		v.Metric, v.Limit = m.Name, limit
+	}
+}
+
+// usable reads s from r, or leaves in v why it cannot be compared.
+func usable(v *metrics.Verdict, s measure.Stat, r *metrics.Result) (measure.Value, bool) {
+	val, err := s.Of(r)
+	if err == nil {
+		err = val.Partial
+	}
+	if err != nil {
+		v.Detail = err.Error()
+		return val, false
+	}
+	v.Got = s.Metric.Unit.Format(val.X)
+	return val, !tooFew(v, s, val)
+}
+
+// Compare judges valid d on blocks that were run in pairs. looks is how often the gate may judge.
+func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metrics.Verdict {
+	v := start(d.Stat)
+	allBase, allCandidate := measure.Chain(base...), measure.Chain(candidate...)
+	if allBase.Incomplete != "" || allCandidate.Incomplete != "" {
+		return unsure(v, "the run was cut short")
+	}
+	was, ok := usable(&v, d.Stat, allBase)
+	if !ok {
+		v.Got = "-"
+		return unsure(v, "base: "+v.Detail)
+	}
+	now, ok := usable(&v, d.Stat, allCandidate)
+	if !ok {
+		return v
+	}
+
+	var c infer.Change
+	if allBase.Virtual {
+		c = infer.Exact(was.X, now.X, d.rule())
+	} else {
+		c = d.paired(base, candidate, looks)
+	}
+	d.report(&v, c, "base", allBase.Virtual)
+	if c.Decision == infer.Undecided && c.Factor > 0 {
+		v.Needs = int(math.Ceil(c.Factor * float64(len(allCandidate.Requests))))
+		addDetail(&v, fmt.Sprintf("it needs about %s a side (%.0f blocks): raise Pair.MaxBlocks or Scenario.Requests",
+			text.Count(v.Needs, "request"), math.Ceil(c.Factor*float64(len(base)))))
+	} else if c.Decision == infer.Undecided {
+		addDetail(&v, "more samples are unlikely to decide it")
+	}
+	now.Estimated = now.Estimated || was.Estimated
+	describe(&v, allCandidate, d.Stat, now)
+
+	// Pauses hit both sides and are in the interval. Load that was never sent is not.
+	for _, r := range []*metrics.Result{allBase, allCandidate} {
+		if h := measure.HealthOf(r); h.Short() {
+			return unsure(v, h.String())
+		}
+	}
+	return v
+}
+
+func (d Difference) paired(base, candidate []*metrics.Result, looks int) infer.Change {
+	value := func(blocks []*metrics.Result) float64 {
+		val, err := d.Stat.Of(measure.Chain(blocks...))
+		if err != nil {
+			return math.NaN()
+		}
+		return val.X
+	}
+	pooled := func(without int) (float64, float64) {
+		if without < 0 {
+			return value(base), value(candidate)
+		}
+		return value(slices.Concat(base[:without], base[without+1:])), value(slices.Concat(candidate[:without], candidate[without+1:]))
+	}
+	block := func(i int) (float64, float64) { return value(base[i : i+1]), value(candidate[i : i+1]) }
+	return infer.Paired(len(base), pooled, block, d.rule(), looks)
+}

@@ -1,0 +1,114 @@
+package judge
+
+import (
+	"fmt"
+
+	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A test decides one SLO from requests taken one by one, in order of issue.
+type test struct {
+	Threshold
+	sequential        *infer.Sequential // nil where no breach, or any number, is allowed
+	samples, breaches int
+	decision          infer.Decision
+}
+
+func (t Threshold) newTest() *test {
+	x := &test{Threshold: t}
+	switch allowed, counted := t.allowed(); {
+	case counted && allowed >= 1:
+		x.decision = infer.Pass
+	case counted && allowed > 0:
+		x.sequential = infer.NewSequential(allowed, t.level())
+	}
+	return x
+}
+
+// strict reports whether a single request past the limit fails the SLO.
+func (t Threshold) strict() bool {
+	s := t.Stat
+	allowed, counted := t.allowed()
+	return counted && allowed == 0 || t.AtLeast && s.Kind == measure.Min || !t.AtLeast && (s.Kind == measure.Max || s.Q == 100)
+}
+
+func (x *test) add(q *metrics.Request) {
+	past, counts := x.past(q)
+	if !counts || x.decision != infer.Undecided {
+		return
+	}
+	x.samples++
+	if past {
+		x.breaches++
+	}
+	switch {
+	case x.sequential != nil:
+		x.decision = x.sequential.Add(past)
+	case past && x.strict():
+		x.decision = infer.Fail
+	}
+}
+
+// A Decider watches a run and says when all its SLOs are decided. It looks only at the finished
+// prefix in order of issue: fast requests finish first, and would flatter a bad system.
+// It is not safe for concurrent use.
+type Decider struct {
+	tests   []*test
+	opaque  int // SLOs that need the whole run
+	next    int
+	waiting map[int]metrics.Request
+}
+
+// NewDecider starts to watch valid SLOs.
+func NewDecider[S SLO](slos []S) *Decider {
+	d := &Decider{waiting: map[int]metrics.Request{}}
+	for _, slo := range slos {
+		if t := unwrap(slo).threshold; t != nil {
+			d.tests = append(d.tests, t.newTest())
+		} else {
+			d.opaque++
+		}
+	}
+	return d
+}
+
+// Add takes a finished request, and reports whether the run can end.
+func (d *Decider) Add(q *metrics.Request) bool {
+	if d.opaque > 0 || len(d.tests) == 0 {
+		return false
+	}
+	d.waiting[q.ID] = *q
+	for q, ok := d.waiting[d.next]; ok; q, ok = d.waiting[d.next] {
+		for _, t := range d.tests {
+			t.add(&q)
+		}
+		delete(d.waiting, d.next)
+		d.next++
+	}
+	for _, t := range d.tests {
+		if t.decision == infer.Undecided {
+			return false
+		}
+	}
+	return true
+}
+
+// keptGoing names the SLOs that made a run go to its ceiling by their very kind.
+func keptGoing[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []string) {
+	if !r.Scenario.StopWhenDecided || r.StoppedEarly || r.Incomplete != "" {
+		return nil
+	}
+	for i, slo := range slos {
+		if t := unwrap(slo).threshold; t != nil && t.validate() == nil {
+			x := t.newTest()
+			if x.sequential != nil || x.decision == infer.Pass || t.strict() && verdicts[i].Status == metrics.Fail {
+				continue
+			}
+		}
+		warnings = append(warnings, fmt.Sprintf("%s can never pass early, so it kept the run going to its ceiling: "+
+			"only percentiles, ErrorRate and Goodput that allow some breaches can", verdicts[i].Name))
+	}
+	return warnings
+}

@@ -1,0 +1,85 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// The names of the verdicts on the run itself.
+const (
+	runName      = "Run"
+	failuresName = "Failed requests"
+)
+
+// All returns a copy of r with a verdict for each SLO, in order, and then those on the run itself.
+func All[S SLO](r *metrics.Result, slos []S) *metrics.Result {
+	verdicts := make([]metrics.Verdict, len(slos))
+	for i, slo := range slos {
+		if SLO(slo) == nil {
+			verdicts[i].Detail = "it is nil: remove it"
+		} else {
+			verdicts[i] = slo.Check(r)
+		}
+		verdicts[i].Name = cmp.Or(verdicts[i].Name, fmt.Sprintf("SLO %d", i+1))
+	}
+	judged := With(r, verdicts)
+	for _, w := range slices.Concat(clustering(r, slos), keptGoing(r, slos, verdicts)) {
+		if !slices.Contains(judged.Warnings, w) {
+			judged.Warnings = append(slices.Clip(judged.Warnings), w)
+		}
+	}
+	return judged
+}
+
+// With returns a copy of r with these verdicts, and then those on the run itself.
+func With(r *metrics.Result, verdicts []metrics.Verdict) *metrics.Result {
+	judged := *r
+	judged.Verdicts = append(slices.Clip(verdicts), OnRun(r, verdicts)...)
+	if len(judged.Verdicts) == 0 {
+		judged.Verdicts = []metrics.Verdict{{Status: metrics.Pass, Name: failuresName, Got: "0", Want: "none"}}
+	}
+	return &judged
+}
+
+// OnRun gives what fails a test whatever its SLOs say: a run cut short, and failures that none of them judged.
+func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict) {
+	why := r.Incomplete
+	if why == "" && len(r.Requests) == 0 {
+		why = "no request was sent: raise the rate or the duration"
+	}
+	if why != "" {
+		own = append(own, metrics.Verdict{Name: runName, Got: "cut short", Want: "complete", Detail: why})
+	}
+
+	kinds, n := map[metrics.FailureKind]int{}, 0
+	for i := range r.Requests {
+		q := &r.Requests[i]
+		if q.Failure == nil || q.Failure.Kind == metrics.FailInterrupted && r.Incomplete != "" {
+			continue
+		}
+		if !slices.ContainsFunc(verdicts, func(v metrics.Verdict) bool {
+			return v.CoversFailures && (v.Part == "" || v.Part == q.Part) && (v.Stage == "" || v.Stage == q.Stage)
+		}) {
+			kinds[q.Failure.Kind]++
+			n++
+		}
+	}
+	if n > 0 {
+		var counts []string
+		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+			counts = append(counts, fmt.Sprintf("%d %s", kinds[kind], kind))
+		}
+		own = append(own, metrics.Verdict{
+			Status: metrics.Fail, Name: failuresName, Got: fmt.Sprint(n), Want: "none",
+			Detail: fmt.Sprintf("of %s: %s; to allow some, add an ErrorRate or Goodput SLO",
+				text.Count(len(r.Requests), "request"), strings.Join(counts, ", ")),
+		})
+	}
+	return own
+}

@@ -1,0 +1,139 @@
+package judge
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// Check judges r.
+func (t Threshold) Check(r *metrics.Result) metrics.Verdict {
+	if err := t.validate(); err != nil {
+		return unsure(start(t.Stat), err.Error())
+	}
+	return guarded(r, t.check)
+}
+
+func (t Threshold) check(r *metrics.Result) metrics.Verdict {
+	s, unit, sign := t.Stat, t.Stat.Metric.Unit, "<= "
+	if t.AtLeast {
+		sign = ">= "
+	}
+	v := start(s)
+	v.Want, v.Metric, v.Limit = sign+unit.Format(t.Limit), s.Metric.Name, t.Limit
+
+	val, err := s.Of(r)
+	if err != nil {
+		return unsure(v, err.Error())
+	}
+	v.Got, v.Want = unit.FormatApart(val.X, t.Limit)
+	v.Want = sign + v.Want
+
+	_, counted := t.allowed()
+	switch {
+	case val.Partial != nil:
+		return unsure(v, val.Partial.Error())
+	case counted && (r.StoppedEarly || t.Confident && r.Scenario.StopWhenDecided):
+		t.sequentially(&v, r)
+	case t.Confident:
+		t.confidently(&v, r, val)
+	case tooFew(&v, s, val):
+	case t.holds(val.X):
+		v.Status = metrics.Pass
+	default:
+		v.Status, v.Detail = metrics.Fail, t.breach(r, val)
+	}
+	if r.StoppedEarly && !counted && v.Status == metrics.Pass {
+		v = unsure(v, "the run stopped early, which this SLO cannot pass on: give it to Run, or drop StopWhenDecided")
+	}
+	describe(&v, r, s, val)
+	return v
+}
+
+// holds is false for NaN and infinity, whichever way the limit points.
+func (t Threshold) holds(x float64) bool {
+	switch {
+	case math.IsInf(x, 0):
+		return false
+	case t.Stat.Metric.Unit.Same(x, t.Limit):
+		return true
+	case t.AtLeast:
+		return x > t.Limit
+	default:
+		return x < t.Limit
+	}
+}
+
+// tooFew reports a percentile that is only the extreme under another name.
+func tooFew(v *metrics.Verdict, s measure.Stat, val measure.Value) bool {
+	need := s.MinSamples()
+	if val.Samples >= need {
+		return false
+	}
+	v.Needs = scale(need, val)
+	v.Detail = fmt.Sprintf("p%v of %s is only the extreme: it needs %s", s.Q, text.Count(val.Samples, "sample"), text.Count(v.Needs, "request"))
+	return true
+}
+
+// scale gives the requests that would yield this many samples.
+func scale(samples int, val measure.Value) int {
+	return (samples*val.Requests + val.Samples - 1) / val.Samples
+}
+
+func (t Threshold) breach(r *metrics.Result, val measure.Value) string {
+	var s string
+	switch ratio := val.X / t.Limit; {
+	case math.IsInf(val.X, 0):
+		s = "failed requests rank as infinitely slow"
+	case t.Limit == 0:
+		s = "over the limit"
+	case t.AtLeast:
+		s = text.Number(100*(1-ratio), 2) + "% under the limit"
+	case ratio < 1.5:
+		s = text.Number(100*(ratio-1), 2) + "% over the limit"
+	default:
+		s = fmt.Sprintf("%.1fx the limit", ratio)
+	}
+	if past := t.breaches(r); len(past) > 0 {
+		s += fmt.Sprintf(", in %d of %s", count(past), text.Count(len(past), "request"))
+	}
+	return s
+}
+
+// describe adds what a reader must know of the figure.
+func describe(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure.Value) {
+	if val.Estimated {
+		v.Got = "~" + v.Got
+		addDetail(v, "estimated: the server gave no token count")
+	}
+	if val.Undefined > 0 {
+		addDetail(v, "undefined for "+text.Count(val.Undefined, "request"))
+	}
+	if s.Metric == measure.ITL {
+		if n := measure.TokensPerEvent(r); n > 0 {
+			addDetail(v, "tokens per event: "+text.Number(n, 2))
+		}
+	}
+}
+
+// guarded runs check, and withholds a verdict that the run itself cannot support.
+func guarded(r *metrics.Result, check func(*metrics.Result) metrics.Verdict) metrics.Verdict {
+	v := check(r)
+	if r == nil || v.Status == metrics.Inconclusive {
+		return v
+	}
+	if r.Incomplete != "" {
+		return unsure(v, "the run was cut short")
+	}
+	if h := measure.HealthOf(r); h.Slow() {
+		best, worst := measure.Extremes(r)
+		if v.Status == metrics.Fail && check(best).Status == metrics.Pass ||
+			v.Status == metrics.Pass && (h.Short() || check(worst).Status == metrics.Fail) {
+			return unsure(v, h.String())
+		}
+	}
+	return v
+}
