@@ -170,7 +170,7 @@ func (e *engine) start(j *job, at time.Time) {
 	e.running++
 	switch {
 	case j.steps == 0:
-	case c.PrefillChunk > 0:
+	case c.PrefillChunk > 0 && c.PrefillPerToken > 0 && j.unread > 0:
 		e.agenda.set(&j.due, prefillBegins, prefill)
 	case c.batched():
 		e.agenda.set(&j.due, tokenDue, j.first)

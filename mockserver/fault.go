@@ -91,6 +91,9 @@ func (f Fault) problems(prefix string) error {
 		}
 		errs = append(errs, field.err)
 	}
+	if f.Requests != nil && len(f.Requests) == 0 {
+		errs = append(errs, fmt.Errorf("%sRequests is empty: list some, or leave it out to choose every request", prefix))
+	}
 	if len(f.Requests) > 0 && slices.Min(f.Requests) < 0 {
 		errs = append(errs, fmt.Errorf("%sRequests holds %d: requests count from 0", prefix, slices.Min(f.Requests)))
 	}

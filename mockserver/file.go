@@ -1,0 +1,241 @@
+package mockserver
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"reflect"
+	"strings"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/streamslo/streamslo/internal/atomicfile"
+	"github.com/streamslo/streamslo/internal/text"
+)
+
+// The file is a JSON object with Config's own field names, so renaming a field would break saved files.
+const (
+	fileVersion  = 1
+	maxFileBytes = 1 << 20
+	secretField  = "APIKey"
+)
+
+// Save writes c to path as a small JSON file for [Load]. It leaves out APIKey and the fields that are zero.
+func (c Config) Save(path string) error {
+	if err := c.Validate(); err != nil {
+		return err
+	}
+	fields := append([]string{fmt.Sprintf(`"Version": %d`, fileVersion)}, encodeFields(reflect.ValueOf(c))...)
+	return atomicfile.Write(path, []byte("{\n  "+strings.Join(fields, ",\n  ")+"\n}\n"))
+}
+
+func encodeFields(v reflect.Value) []string {
+	var fields []string
+	for field, value := range v.Fields() {
+		if value.IsZero() || field.Name == secretField {
+			continue
+		}
+		var encoded []byte
+		switch value := value.Interface().(type) {
+		case time.Duration:
+			encoded = fmt.Appendf(nil, "%q", strings.Replace(value.String(), "µ", "u", 1))
+		case []Fault:
+			lines := make([]string, len(value))
+			for i, f := range value {
+				lines[i] = "\n    {" + strings.Join(encodeFields(reflect.ValueOf(f)), ", ") + "}"
+			}
+			encoded = []byte("[" + strings.Join(lines, ",") + "\n  ]")
+		default:
+			encoded, _ = json.Marshal(value) // only NaN and infinities fail, and Validate refuses them
+		}
+		fields = append(fields, fmt.Sprintf("%q: %s", field.Name, encoded))
+	}
+	return fields
+}
+
+// Load reads a file that [Config.Save] wrote, or one written by hand in the same form.
+// The Config that it returns is valid.
+func Load(path string) (Config, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("mockserver: %w", err)
+	}
+	defer f.Close()
+	c, err := decodeConfig(f)
+	if err != nil {
+		return Config{}, fmt.Errorf("mockserver: %s: %w", path, err)
+	}
+	return c, nil
+}
+
+func decodeConfig(r io.Reader) (Config, error) {
+	var c Config
+	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	if err != nil {
+		return c, err
+	}
+	if len(data) > maxFileBytes {
+		return c, errors.New("over 1 MiB, which no mock config is: check the path")
+	}
+	if data = toUTF8(data); !utf8.Valid(data) {
+		return c, errors.New("not UTF-8 text: save it as UTF-8")
+	}
+	if bad, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
+		return c, fmt.Errorf("line %d is not JSON: %w", 1+bytes.Count(data[:bad.Offset], []byte("\n")), bad)
+	}
+	all, err := members(data, "the file")
+	if err != nil {
+		return c, err
+	}
+
+	// The version comes first: a newer file's unknown fields are not its real problem.
+	var version int
+	var rest []member
+	for _, m := range all {
+		if !sameName(m.name, "Version") {
+			rest = append(rest, m)
+		} else if err := decodeValue(m.value, &version, "Version"); err != nil {
+			return c, err
+		}
+	}
+	if version > fileVersion {
+		return c, fmt.Errorf("format version %d is newer than the %d that this streamslo reads: upgrade streamslo", version, fileVersion)
+	}
+	if version < 1 {
+		return c, fmt.Errorf(`no format version: add "Version": %d`, fileVersion)
+	}
+	if err := decodeFields(rest, reflect.ValueOf(&c).Elem(), ""); err != nil {
+		return c, err
+	}
+	return c, c.problems()
+}
+
+// toUTF8 undoes what Windows editors and PowerShell do to a text file.
+func toUTF8(data []byte) []byte {
+	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+		if len(data) >= 2 && order.Uint16(data) == 0xfeff {
+			units := make([]uint16, len(data)/2-1)
+			for i := range units {
+				units[i] = order.Uint16(data[2+2*i:])
+			}
+			return []byte(string(utf16.Decode(units)))
+		}
+	}
+	return bytes.TrimPrefix(data, []byte("\ufeff"))
+}
+
+type member struct {
+	name  string
+	value json.RawMessage
+}
+
+// members lists the members of valid JSON that should be an object. A map would hide a repeated name.
+func members(data []byte, what string) ([]member, error) {
+	d := json.NewDecoder(bytes.NewReader(data))
+	if first, _ := d.Token(); first != json.Delim('{') {
+		return nil, fmt.Errorf("%s is not a JSON object: put its fields in { }", what)
+	}
+	var all []member
+	seen := map[string]bool{}
+	for d.More() {
+		token, _ := d.Token()
+		var m member
+		m.name, _ = token.(string)
+		if err := d.Decode(&m.value); err != nil {
+			return nil, err
+		}
+		if seen[foldName(m.name)] {
+			return nil, fmt.Errorf("%s has %q twice: keep one", what, m.name)
+		}
+		seen[foldName(m.name)] = true
+		all = append(all, m)
+	}
+	return all, nil
+}
+
+var nameSeparators = strings.NewReplacer("_", "", "-", "")
+
+// foldName lets max_queue and the flag's max-queue stand for MaxQueue.
+func foldName(name string) string { return strings.ToLower(nameSeparators.Replace(name)) }
+
+func sameName(a, b string) bool { return foldName(a) == foldName(b) }
+
+func decodeFields(all []member, into reflect.Value, prefix string) error {
+	for _, m := range all {
+		field, ok := into.Type().FieldByNameFunc(func(name string) bool { return sameName(name, m.name) })
+		if !ok {
+			var known []string
+			for f := range into.Type().Fields() {
+				if f.Name != secretField {
+					known = append(known, f.Name)
+				}
+			}
+			return fmt.Errorf("unknown field %q: use one of %s", prefix+m.name, strings.Join(known, ", "))
+		}
+		if field.Name == secretField {
+			return errors.New("APIKey does not belong in a file: set it in code, or with -api-key")
+		}
+		if err := decodeValue(m.value, into.FieldByIndex(field.Index).Addr().Interface(), prefix+field.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func decodeValue(value json.RawMessage, into any, name string) error {
+	if string(value) == "null" {
+		return nil
+	}
+	err := json.Unmarshal(value, into)
+	want := "a string"
+	switch into := into.(type) {
+	case *time.Duration:
+		want = `a duration such as "200ms"`
+		*into, err = time.ParseDuration(strings.Trim(string(value), `"`))
+	case *[]Fault:
+		var items []json.RawMessage
+		if want, err = "a list of faults", json.Unmarshal(value, &items); err == nil {
+			return decodeFaults(items, into)
+		}
+	case *int:
+		want = "a whole number"
+		// Some tools write 4 as 4.0.
+		var f float64
+		if err != nil && json.Unmarshal(value, &f) == nil && f == math.Trunc(f) && math.Abs(f) <= math.MaxInt32 {
+			*into, err = int(f), nil
+		}
+	case *uint64:
+		want = "a whole number from 0 up"
+	case *float64:
+		want = "a number"
+	case *bool:
+		want = "true or false"
+	case *[]int:
+		want = "a list of whole numbers"
+	}
+	if err != nil {
+		return fmt.Errorf("%s is %s: use %s", name, text.Clean(text.Cut(string(value), 40)), want)
+	}
+	return nil
+}
+
+func decodeFaults(items []json.RawMessage, into *[]Fault) error {
+	*into = make([]Fault, len(items))
+	for i, item := range items {
+		name := fmt.Sprintf("Faults[%d]", i)
+		all, err := members(item, name)
+		if err == nil {
+			err = decodeFields(all, reflect.ValueOf(&(*into)[i]).Elem(), name+".")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
