@@ -64,7 +64,7 @@ func TestChatWithGoOpenAI(t *testing.T) {
 		openai.FinishReasonToolCalls: {{Type: openai.ToolTypeFunction, Function: &openai.FunctionDefinition{Name: `look"up`}}},
 	} {
 		client := openAIClient(t, Config{ReasoningTokens: 3, ToolCallShare: 1, CacheTokens: 100, TokensPerEvent: 4})
-		req := openai.ChatCompletionRequest{Model: "any", MaxTokens: 10, Tools: tools, Messages: []openai.ChatCompletionMessage{
+		req := openai.ChatCompletionRequest{Model: "any", MaxCompletionTokens: 10, Tools: tools, Messages: []openai.ChatCompletionMessage{
 			{Role: "system", Content: words("be", 17)},
 			{Role: "user", MultiContent: []openai.ChatMessagePart{{Type: "text", Text: "one two\nthree"}}},
 		}}

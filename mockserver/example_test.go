@@ -22,8 +22,8 @@ func ExampleNew() {
 	config := openai.DefaultConfig("")
 	config.BaseURL = server.URL + "/v1"
 	reply, err := openai.NewClientWithConfig(config).CreateChatCompletion(context.Background(), openai.ChatCompletionRequest{
-		Messages:  []openai.ChatCompletionMessage{{Role: "user", Content: "Name a long river"}},
-		MaxTokens: 10,
+		Messages:            []openai.ChatCompletionMessage{{Role: "user", Content: "Name a long river"}},
+		MaxCompletionTokens: 10,
 	})
 	fmt.Println(reply.Usage.PromptTokens, reply.Usage.CompletionTokens, err)
 	// Output: 4 10 <nil>

@@ -65,7 +65,6 @@ func runMock(ctx context.Context, args []string, stdout, stderr io.Writer) error
 		// Dropping the connections, unlike cancelling the handlers, cannot make a cut reply look complete.
 		err = server.Close()
 	}
-	<-served
 	return err
 }
 
