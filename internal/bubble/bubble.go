@@ -1,0 +1,172 @@
+// Package bubble runs a function in virtual time, under a real-clock watchdog
+// that turns the ways a simulation can hang or lie into errors.
+package bubble
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+const (
+	watchTick = 20 * time.Millisecond
+	// patience is how long everything may be blocked before that is called a hang.
+	patience = 3 * time.Second
+)
+
+// Errors that say how the function ended, where it did not return.
+var (
+	ErrSkipped = errors.New("the simulation was skipped")
+	ErrStopped = errors.New("the test was stopped while the simulation was being built")
+)
+
+// Inside reports whether the caller is in a synctest bubble, whose clock has no monotonic reading.
+func Inside() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal would ignore the very difference
+}
+
+// A Bubble is the link between a simulation and its watchdog. They share only
+// atomics: a channel may not be used on both sides of a bubble's edge.
+type Bubble struct {
+	id      atomic.Pointer[string]
+	beats   atomic.Uint64
+	stop    atomic.Pointer[error] // why the simulation should end
+	escaped atomic.Bool
+}
+
+// Beat tells the watchdog that the simulation is moving.
+func (b *Bubble) Beat() { b.beats.Add(1) }
+
+// Escape ends the simulation because something in it reached for the real network.
+func (b *Bubble) Escape(what string) {
+	err := fmt.Errorf("%s inside Simulated, where the real network takes no time and timeouts never fire: "+
+		"serve the upstream with perftest.Serve and give the handler that endpoint's Client, or drop Simulated to use the real clock", what)
+	b.stop.CompareAndSwap(nil, &err)
+	b.escaped.Store(true)
+}
+
+// Guard returns a context under which a real dial ends the simulation.
+func (b *Bubble) Guard(ctx context.Context) context.Context {
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		DNSStart:     func(info httptrace.DNSStartInfo) { b.Escape("a handler looked up " + info.Host) },
+		ConnectStart: func(_, addr string) { b.Escape("a handler dialled " + addr + " for itself") },
+	})
+}
+
+// Run calls f in a new bubble. f's context ends when ctx does, or when the simulation is spoilt.
+// If the bubble hangs, Run abandons it and returns an error, and f may still be running.
+func Run(ctx context.Context, t *testing.T, f func(context.Context, *testing.T, *Bubble)) error {
+	b := new(Bubble)
+	done := make(chan error, 1)
+	go func() {
+		err := ErrStopped
+		defer func() {
+			// synctest panics here when goroutines outlive f. The test's own panics do not come this way.
+			if p := recover(); p != nil {
+				err = b.stuck(fmt.Sprint(p))
+			}
+			done <- err
+		}()
+		synctest.Test(t, func(t *testing.T) {
+			defer func() {
+				if t.Skipped() {
+					err = ErrSkipped
+				}
+			}()
+			id := currentID()
+			b.id.Store(&id)
+			ctx, cancel := context.WithCancelCause(t.Context())
+			defer cancel(nil)
+			go b.relay(ctx, cancel)
+			f(b.Guard(ctx), t, b)
+			err = nil
+		})
+	}()
+	err := b.watch(ctx, done)
+	if b.escaped.Load() {
+		return *b.stop.Load()
+	}
+	return err
+}
+
+// relay runs inside the bubble, and passes on a request to stop.
+func (b *Bubble) relay(ctx context.Context, cancel context.CancelCauseFunc) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		b.Beat()
+		if why := b.stop.Load(); why != nil {
+			cancel(*why)
+		}
+	}
+}
+
+func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
+	var beats uint64
+	var blockedSince, stoppingSince time.Time
+	wait := watchTick
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(wait):
+		}
+		if why := context.Cause(ctx); why != nil {
+			b.stop.CompareAndSwap(nil, &why)
+		}
+		if why := b.stop.Load(); why != nil && stoppingSince.IsZero() {
+			stoppingSince = time.Now()
+		} else if why != nil && time.Since(stoppingSince) > 10*watchTick && b.beats.Load() == beats {
+			return *why
+		}
+		if now := b.beats.Load(); now != beats {
+			beats, blockedSince, wait = now, time.Time{}, watchTick
+			continue
+		}
+
+		// Reading stacks stops the world, so a busy simulation is looked at less and less often.
+		began := time.Now()
+		all := b.goroutines()
+		wait = min(max(2*wait, 10*time.Since(began)), 10*watchTick+10*time.Since(began))
+		if g := find(all, goroutine.onSocket); g != nil {
+			b.Escape("a goroutine waited on a real socket" + g.where())
+		}
+		switch blocked := find(all, goroutine.holdsClock); {
+		case blocked == nil || find(all, goroutine.busy) != nil:
+			blockedSince = time.Time{}
+		case blockedSince.IsZero():
+			blockedSince = time.Now()
+		case time.Since(blockedSince) > patience:
+			return fmt.Errorf("virtual time is stuck: a goroutine is blocked in %q%s. Time moves only when all wait on the bubble's "+
+				"own channels and timers: do not hold a mutex across a sleep or a reply, and make channels inside the Simulated function",
+				blocked.state, blocked.where())
+		}
+	}
+}
+
+func (b *Bubble) stuck(panicked string) error {
+	var where string
+	if all := b.goroutines(); len(all) > 0 {
+		g := find(all, func(g goroutine) bool { return g.where() != "" })
+		if g == nil {
+			g = &all[0]
+		}
+		where = fmt.Sprintf(" (%d in all, one in %q%s)", len(all), g.state, g.where())
+	}
+	if !strings.Contains(panicked, "deadlock") {
+		return errors.New("the simulation panicked: " + panicked)
+	}
+	return fmt.Errorf("a goroutine was left behind in the simulation%s: end it with t.Cleanup or t.Context, or when its request ends", where)
+}

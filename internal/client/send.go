@@ -1,0 +1,257 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"regexp"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const (
+	// MaxErrorBytes is how much of an error body is read.
+	MaxErrorBytes = 64 << 10
+	// After a reply's finish its usage may take this long, and after its terminator, the body's end.
+	usageWait = 5 * time.Second
+	drainWait = 100 * time.Millisecond
+)
+
+// A Call is one request to send.
+type Call struct {
+	Body Body
+	// Epoch is the zero of every time in the Outcome.
+	Epoch    time.Time
+	KeepText bool
+	// LeaveAfter, if not 0, hangs up after that many token events.
+	LeaveAfter int
+	// Again is asked before a request is sent a second time.
+	Again func() bool
+}
+
+// An Outcome is what came of a Call.
+type Outcome struct {
+	stream.Reply
+	// Failure is nil on success. Its message is raw: it may be long, and hold secrets.
+	Failure *metrics.Failure
+	// Cut says that the context ended first, and Left that LeaveAfter was reached.
+	Cut, Left bool
+	// Unbilled says that the server cannot have run the request.
+	Unbilled bool
+	// Exhausted says that this machine ran out of file descriptors or ports.
+	Exhausted bool
+	// Resent says that this was a second attempt. For Suspect, see Client.KeepsAlive.
+	Resent, Suspect bool
+
+	Connect, DNS, TCP, TLS time.Duration
+}
+
+// A reader is the reusable state for one reply.
+type reader struct {
+	parser stream.Parser
+	buf    [4096]byte
+}
+
+// Send makes the call and hands its outcome to use, which must not keep the token times.
+func (c *Client) Send(ctx context.Context, call Call, use func(*Outcome)) {
+	rd, _ := c.readers.Get().(*reader)
+	if rd == nil {
+		rd = new(reader)
+	}
+	defer c.readers.Put(rd)
+
+	var o Outcome
+	// Each reason to try again arises a bounded number of times, and so do stale connections.
+	for attempt := 0; ; attempt++ {
+		if c.otherLimit.Load() && !call.Body.otherLimit {
+			call.Body, _ = c.Encode(call.Body.chat) // it encoded before
+		}
+		o = Outcome{Resent: attempt > 0, Suspect: o.Suspect}
+		if !c.attempt(ctx, call, rd, &o) || attempt > 2*staleLimit || !call.Again() {
+			break
+		}
+	}
+	use(&o)
+}
+
+// attempt reports whether the request never ran and should be sent again.
+func (c *Client) attempt(outer context.Context, call Call, rd *reader, o *Outcome) (again bool) {
+	ctx, cancel := context.WithCancel(outer)
+	defer cancel()
+	var t trace
+	req, err := c.request(httptrace.WithClientTrace(ctx, t.hooks()), http.MethodPost, c.target, bytes.NewReader(call.Body.JSON))
+	var resp *http.Response
+	if err == nil {
+		req.Close = c.reuse.off.Load()
+		resp, err = c.http.Do(req)
+	}
+	s := t.snapshot()
+	if s.conn != nil {
+		o.Connect, o.DNS, o.TCP, o.TLS = s.gotConn.Sub(s.getConn), s.dns.took, s.tcp.took, s.tls.took
+	}
+	if err != nil {
+		o.Done, o.Cut, o.Unbilled = time.Since(call.Epoch), outer.Err() != nil, s.conn == nil && !s.getConn.IsZero()
+		o.Failure, o.Exhausted = connectFailure(err)
+		if o.Cut {
+			return false
+		}
+		stale, suspect := c.reuse.stale(&t, err, c.cfg.Virtual)
+		o.Suspect = o.Suspect || suspect
+		return stale
+	}
+	defer resp.Body.Close()
+	c.reuse.replied(&t, resp)
+
+	if resp.StatusCode/100 != 2 {
+		defer time.AfterFunc(usageWait, cancel).Stop()
+		o.Done, o.Unbilled = time.Since(call.Epoch), resp.StatusCode < 500 || resp.StatusCode == http.StatusServiceUnavailable
+		o.Failure = statusFailure(resp)
+		return c.refusedLimit(call.Body, o.Failure)
+	}
+	c.read(resp, call, rd, cancel, o)
+	o.Cut = o.Cut && outer.Err() != nil
+	return false
+}
+
+func (c *Client) request(ctx context.Context, method, url string, body io.Reader) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, url, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header = c.header.Clone()
+	if host := c.header.Get("Host"); host != "" {
+		req.Host = host
+	}
+	return req, nil
+}
+
+func (c *Client) read(resp *http.Response, call Call, rd *reader, cancel func(), o *Outcome) {
+	p := &rd.parser
+	p.Reset(c.cfg.API, resp.Header.Get("Content-Type"), call.KeepText)
+	var linger *time.Timer
+	var err error
+	for state := stream.Open; err == nil && state != stream.Failed && !o.Left; {
+		var n int
+		if n, err = resp.Body.Read(rd.buf[:]); n > 0 {
+			p.Feed(rd.buf[:n], time.Since(call.Epoch))
+		}
+		now := p.State()
+		o.Left = now == stream.Open && call.LeaveAfter > 0 && p.Events() >= call.LeaveAfter && err == nil
+		if now == state {
+			continue
+		}
+		// Read on to the body's end, so that the connection can be reused, but not for ever.
+		if state = now; linger != nil {
+			linger.Stop()
+		}
+		if state == stream.Finished && err == nil {
+			linger = time.AfterFunc(usageWait, cancel)
+		} else if state == stream.Ended && err == nil {
+			linger = time.AfterFunc(drainWait, cancel)
+		}
+	}
+	if linger != nil {
+		linger.Stop()
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	o.Reply = p.Close(err)
+	switch {
+	case o.Left:
+		o.Done = o.Tokens[len(o.Tokens)-1]
+	case o.Err != nil:
+		o.Failure = &metrics.Failure{Kind: metrics.FailureKind(o.Err.Kind), Message: o.Err.Message}
+		o.Done, o.Cut = time.Since(call.Epoch), err != nil && o.Err.Kind != stream.InStream
+		if timedOut(err) && o.Cut {
+			o.Failure.Kind = metrics.FailTimeout
+		}
+	}
+}
+
+func timedOut(err error) bool {
+	e, ok := errors.AsType[net.Error](err)
+	return ok && e.Timeout()
+}
+
+func connectFailure(err error) (f *metrics.Failure, exhausted bool) {
+	f = &metrics.Failure{Kind: metrics.FailConnect, Message: withoutURL(err).Error()}
+	if op, dialing := errors.AsType[*net.OpError](err); timedOut(err) && (!dialing || op.Op != "dial") {
+		f.Kind = metrics.FailTimeout
+	}
+	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL} {
+		exhausted = exhausted || errors.Is(err, errno)
+	}
+	// EADDRNOTAVAIL is also what a machine with no IPv6 says of an IPv6 address.
+	if op, ok := errors.AsType[*net.OpError](err); ok && errors.Is(err, syscall.EADDRNOTAVAIL) {
+		addr, _ := op.Addr.(*net.TCPAddr)
+		exhausted = addr != nil && addr.IP.To4() != nil && addr.Port != 0
+	}
+	return f, exhausted
+}
+
+// withoutURL drops the URL that net/http puts in its errors: it may hold a key.
+func withoutURL(err error) error {
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		return e.Err
+	}
+	return err
+}
+
+func statusFailure(resp *http.Response) *metrics.Failure {
+	f := &metrics.Failure{Kind: metrics.FailStatus, Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
+	if resp.StatusCode == http.StatusTooManyRequests {
+		f.Kind = metrics.FailRateLimited
+	}
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, MaxErrorBytes+1)) // the status is the failure, however the body ends
+	f.Message = stream.ErrorMessage(body)
+	if len(body) > MaxErrorBytes {
+		f.Message = "(error body over the limit of 64 KiB) " + f.Message
+	}
+	if resp.StatusCode/100 == 3 {
+		f.Message = "redirects are not followed: set the URL to where this one leads"
+	}
+	return f
+}
+
+func retryAfter(h http.Header) time.Duration {
+	for _, hint := range []struct {
+		name string
+		unit time.Duration
+	}{{"Retry-After-Ms", time.Millisecond}, {"Retry-After", time.Second}} {
+		if n, err := strconv.ParseFloat(h.Get(hint.name), 64); err == nil && n >= 0 && n < 1e9 {
+			return time.Duration(n * float64(hint.unit))
+		}
+	}
+	if at, err := http.ParseTime(h.Get("Retry-After")); err == nil {
+		return max(0, time.Until(at))
+	}
+	return 0
+}
+
+// refusal matches a complaint about a field's name. One about its value also names it, and must not match.
+var refusal = regexp.MustCompile(`(?i)unsupported|not supported|unrecognized|unknown|not permitted|not allowed|unexpected|deprecated|instead`)
+var limitName = regexp.MustCompile(`\bmax_(completion_)?tokens\b`)
+
+// refusedLimit reports whether the server wants the length limit's other name, and may be given it.
+func (c *Client) refusedLimit(sent Body, f *metrics.Failure) bool {
+	if f.Status != http.StatusBadRequest && f.Status != http.StatusUnprocessableEntity ||
+		c.cfg.API != stream.Chat || stream.Limit(sent.chat) == 0 || !limitName.MatchString(f.Message) || !refusal.MatchString(f.Message) {
+		return false
+	}
+	if c.cfg.LimitField != "" || sent.otherLimit {
+		f.Message = "(see Endpoint.LimitField, or PERFTEST_LIMIT_FIELD) " + f.Message
+		return false
+	}
+	c.otherLimit.Store(true)
+	return true
+}

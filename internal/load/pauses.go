@@ -1,0 +1,65 @@
+package load
+
+import (
+	"runtime"
+	"sort"
+	"time"
+
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const (
+	pauseTick     = 10 * time.Millisecond
+	shortestPause = 5 * time.Millisecond
+)
+
+type pause struct{ from, to time.Duration }
+
+// WatchPauses notes when the process is kept from running, as times since zero.
+// The function that it returns ends the watch and writes what it saw into a Result.
+func WatchPauses(zero time.Time) (finish func(*metrics.Result)) {
+	var pauses []pause
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		timer := time.NewTimer(pauseTick)
+		defer timer.Stop()
+		for last := false; !last; {
+			due := time.Since(zero) + pauseTick
+			timer.Reset(pauseTick)
+			select {
+			case <-timer.C:
+				runtime.Gosched() // a timer's goroutine jumps the run queue; readers do not
+			case <-stop:
+				last = true
+			}
+			if now := time.Since(zero); now-due >= shortestPause && now > 0 {
+				pauses = append(pauses, pause{max(0, due), now})
+			}
+		}
+	}()
+	return func(r *metrics.Result) {
+		close(stop)
+		<-stopped
+		attribute(pauses, r)
+	}
+}
+
+func attribute(pauses []pause, r *metrics.Result) {
+	before := make([]time.Duration, len(pauses)+1)
+	for i, p := range pauses {
+		before[i+1] = before[i] + p.to - p.from
+		r.Generator.LongestPause = max(r.Generator.LongestPause, p.to-p.from)
+	}
+	r.Generator.Paused = before[len(pauses)]
+	for i := range r.Requests {
+		q := &r.Requests[i]
+		first := sort.Search(len(pauses), func(i int) bool { return pauses[i].to > q.Sent })
+		end := sort.Search(len(pauses), func(i int) bool { return pauses[i].from > q.Done })
+		if end > first {
+			// A pause may have begun a tick before it was seen. However long the reply,
+			// one moment waits on only a few wake-ups: to connect, to write and to read.
+			q.Doubt = min(before[end]-before[first], 3*r.Generator.LongestPause) + pauseTick
+		}
+	}
+}
