@@ -111,9 +111,11 @@ func (t Threshold) sequentially(v *metrics.Verdict, r *metrics.Result) {
 	t.conclude(v, test.decision, test.samples, more, requests)
 }
 
+const atLevel = " at confidence "
+
 func (t Threshold) conclude(v *metrics.Verdict, d infer.Decision, samples, more, requests int) {
 	v.Status = status(d)
-	v.Want += fmt.Sprintf(" at %s%%", text.Number(100*t.level(), 6))
+	v.Want += atLevel + text.Number(100*t.level(), 6) + "%"
 	switch {
 	case d != infer.Undecided:
 	case more > 0 && samples > 0:

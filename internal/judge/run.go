@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -82,4 +83,21 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		})
 	}
 	return own
+}
+
+// Telling reports whether a judged run that did not pass says something of the server: it failed, or
+// was too close to call. One that was cut short, lacked data or had a slow generator does not.
+func Telling(r *metrics.Result) bool {
+	if r.Incomplete != "" {
+		return false
+	}
+	telling := true
+	for _, v := range r.Verdicts {
+		if v.Status == metrics.Fail {
+			return true
+		}
+		// Only a statistical test adds its level to what it wants.
+		telling = telling && (v.Status == metrics.Pass || strings.Contains(v.Want, atLevel) && v.Detail != measure.HealthOf(r).String())
+	}
+	return telling
 }

@@ -1,0 +1,83 @@
+package perftest
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/bubble"
+	"github.com/streamslo/streamslo/internal/memnet"
+)
+
+// Serve serves h until the test ends, and returns its endpoint: in memory and virtual time
+// under [Simulated], and otherwise on loopback. Its Model is "mock".
+//
+// A handler that calls another served endpoint must do so through that endpoint's Client.
+// Under Simulated, any endpoint's Client reaches all the others.
+func Serve(t testing.TB, h http.Handler) Endpoint {
+	t.Helper()
+	if h == nil {
+		t.Fatal("Serve has a nil handler: give one such as mockserver.New(mockserver.Config{})")
+		return Endpoint{}
+	}
+	var handling atomic.Int64
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handling.Add(1)
+		defer handling.Add(-1)
+		h.ServeHTTP(w, r)
+	})}
+	transport := &http.Transport{MaxIdleConnsPerHost: 1 << 20}
+
+	var listener net.Listener
+	patience, virtual := time.Second, bubble.Inside()
+	if virtual {
+		w := worldOf(t)
+		listener, transport.DialContext, patience = w.network.Listen(), w.network.Dial, time.Hour
+		if w.bubble != nil {
+			server.BaseContext = func(net.Listener) context.Context { return w.bubble.Guard(context.Background()) }
+		}
+	} else {
+		var err error
+		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			t.Fatalf("Serve cannot listen on loopback: %v", err)
+			return Endpoint{}
+		}
+	}
+
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // it ends when the cleanup closes it
+	t.Cleanup(func() {
+		_ = server.Close()
+		serving.Wait()
+		for wait := time.Millisecond; handling.Load() > 0 && wait < patience; wait *= 2 {
+			time.Sleep(wait)
+		}
+		transport.CloseIdleConnections()
+		if virtual {
+			time.Sleep(time.Second) // net/http lingers for 500ms after an unread body
+		}
+	})
+	return Endpoint{URL: "http://" + listener.Addr().String(), Model: "mock", Client: &http.Client{Transport: transport}, runs: new(atomic.Uint64)}
+}
+
+// A world is the network of one bubble.
+type world struct {
+	network memnet.Network
+	bubble  *bubble.Bubble // nil in a bubble that the user made
+}
+
+// worlds is keyed by the test's context, which is the same however its T is wrapped.
+var worlds sync.Map
+
+func worldOf(t testing.TB) *world {
+	key := t.Context()
+	w, known := worlds.LoadOrStore(key, new(world))
+	if !known {
+		t.Cleanup(func() { worlds.Delete(key) })
+	}
+	return w.(*world)
+}

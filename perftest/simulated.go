@@ -1,0 +1,114 @@
+package perftest
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/streamslo/streamslo/internal/bubble"
+)
+
+// Simulated is a target that is built and run in virtual time, inside a [synctest] bubble.
+// Minutes of load take seconds and give the same nanoseconds on every machine. It shows
+// buffering, queueing, retries, timeouts and lost cancellation, but not CPU cost.
+//
+// The function is called afresh for each run, and returns an endpoint from [Serve] or one with a
+// Backend. It must make its channels and timers itself, use no real socket, and end its goroutines
+// by t.Cleanup or t.Context. It cannot call t.Run or t.Parallel. Benchmarks cannot be simulated.
+type Simulated func(t testing.TB) Endpoint
+
+func (Simulated) target() {}
+
+// run builds the target in a new bubble, and hands it to use.
+func (sim Simulated) run(ctx context.Context, tb testing.TB, use func(context.Context, Endpoint, simulation) (*Result, error)) (*Result, error) {
+	t := underlyingT(tb)
+	switch {
+	case sim == nil:
+		return nil, errors.New("the Simulated target is nil: give a function that returns an endpoint from Serve")
+	case t == nil:
+		return nil, errors.New("Simulated needs a *testing.T, as a benchmark cannot run in virtual time: call the function yourself, as in Bench(b, stack(b), ...)")
+	case bubble.Inside():
+		return nil, errors.New("Simulated cannot run inside another synctest bubble: call the function yourself, as in Run(t, stack(t), ...)")
+	}
+
+	type outcome struct {
+		result *Result
+		err    error
+	}
+	var out atomic.Pointer[outcome] // a bubble that hung may still write it
+	out.Store(new(outcome))
+	err := bubble.Run(ctx, t, func(ctx context.Context, t *testing.T, b *bubble.Bubble) {
+		w := worldOf(t)
+		w.bubble, w.network.Stray = b, func(addr string) { b.Escape("a handler tried to reach " + addr) }
+		e := sim(t)
+		if err := w.holds(e); err != nil {
+			out.Store(&outcome{err: err})
+			return
+		}
+		r, err := use(ctx, e, simulation{settle: synctest.Wait, beat: b.Beat})
+		if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailed(r) {
+			r.Warnings = append(r.Warnings, "every request failed, and an endpoint from Serve was never reached: "+
+				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client")
+		}
+		out.Store(&outcome{r, err})
+	})
+	if errors.Is(err, bubble.ErrSkipped) {
+		tb.SkipNow() // a skip inside a bubble would leave the test at PASS
+	}
+	o := out.Load()
+	if err == nil {
+		return o.result, o.err
+	}
+	if o.result != nil {
+		o.result.Incomplete = err.Error()
+	}
+	return o.result, err
+}
+
+// A simulation is what a run needs from its bubble. It is zero anywhere else.
+type simulation struct{ settle, beat func() }
+
+func (w *world) holds(e Endpoint) error {
+	if e.Backend != nil {
+		return nil
+	}
+	u, err := e.parseURL()
+	if err == nil && (!w.network.Has(u.Host) || e.Client == nil) {
+		return errors.New("Simulated accepts only an endpoint that Serve made inside its function, with its URL and Client: " +
+			"a real socket takes no virtual time; to measure a real server, pass its Endpoint to Run directly")
+	}
+	return err
+}
+
+func allFailed(r *Result) bool {
+	for i := range r.Requests {
+		if r.Requests[i].Failure == nil {
+			return false
+		}
+	}
+	return len(r.Requests) > 0
+}
+
+// underlyingT finds the *testing.T that synctest needs. Other TBs can only be made by embedding one.
+func underlyingT(tb testing.TB) *testing.T {
+	for tb != nil {
+		if t, ok := tb.(*testing.T); ok {
+			return t
+		}
+		v := reflect.Indirect(reflect.ValueOf(tb))
+		if tb = nil; v.Kind() != reflect.Struct {
+			break
+		}
+		for field, value := range v.Fields() {
+			if field.Anonymous && value.CanInterface() {
+				if inner, ok := value.Interface().(testing.TB); ok {
+					tb = inner
+				}
+			}
+		}
+	}
+	return nil
+}
