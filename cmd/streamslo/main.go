@@ -21,6 +21,7 @@ type command struct {
 
 var commands = []command{
 	{"mock", "serve a mock model", runMock},
+	{"report", "gather the results in a directory into one summary and page", runReport},
 }
 
 // errUsage is returned by a command that has already said what is wrong with its arguments.

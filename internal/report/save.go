@@ -22,9 +22,8 @@ func Save(dir string, r *metrics.Result, curve []*metrics.Result) (base string, 
 	if err := WriteJSON(base+".json", r); err != nil {
 		return "", err
 	}
-	v := viewOf(r)
+	v := drawnViewOf(r)
 	v.sweep = sweepOf(r, curve)
-	v.draw(r)
 	return base, errors.Join(atomicfile.Write(base+".md", []byte(v.markdown())), atomicfile.Write(base+".html", v.page()))
 }
 

@@ -1,20 +1,179 @@
 package report
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streamslo/streamslo/internal/chart"
+	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
+// A view is what the reports say of a run. It keeps no requests, so that a summary can hold many.
 type view struct {
-	title, outcome string
-	tone           page.Tone
-	passed         bool
-	sweep          []*metrics.Result
+	test           metrics.Test
+	title, setting string
+	// status is one word, and outcome says why.
+	status, outcome string
+	tone            page.Tone
+	passed          bool
+	warnings, worst []string
+
+	headlines []page.Figure
+	breakdown []Part
+	cached    string
+
+	verdicts, latencies, totals, scopes, failures, facts page.Table
+
+	sweep                           []step
+	distributions, course, timeline []chart.Chart
 }
 
-func viewOf(r *metrics.Result) *view                                   { return &view{title: title(r), passed: r.Passed()} }
-func title(r *metrics.Result) string                                   { return r.Test.Name }
-func sweepOf(_ *metrics.Result, c []*metrics.Result) []*metrics.Result { return c }
-func (v *view) draw(*metrics.Result)                                   {}
-func (v *view) markdown() string                                       { return "### " + page.Markdown(v.title) + "\n" }
-func (v *view) page() []byte                                           { return []byte(page.HTML(v.title)) }
+func viewOf(r *metrics.Result) *view {
+	v, _ := describe(r)
+	return v
+}
+
+// drawnViewOf is viewOf with the charts.
+func drawnViewOf(r *metrics.Result) *view {
+	v, ranks := describe(r)
+	v.distributions, v.course, v.timeline = distributionCharts(r, ranks), courseCharts(r), timelineCharts(r)
+	return v
+}
+
+func describe(r *metrics.Result) (*view, rankings) {
+	ranks := rankings{result: r, known: map[rankKey]*ranking{}}
+	v := &view{
+		test: r.Test, title: title(r), passed: r.Passed(), warnings: r.Warnings,
+		headlines: headlines(ranks), breakdown: Breakdown(r), cached: cachedShare(r),
+		verdicts: verdictTable(r), latencies: latencyTable(ranks), totals: totalsTable(r),
+		scopes: scopeTable(r), failures: failureTable(r), facts: factTable(r),
+	}
+	v.status, v.tone = statusOf(r)
+
+	// The words are the failure message's, so that a report never tells another story than its test.
+	lines := strings.Split(judge.Explain(r), "\n")
+	v.outcome, v.setting, _ = strings.Cut(lines[0], ": ")
+	for _, line := range lines[1:] {
+		if worst, ok := strings.CutPrefix(line, "worst: "); ok {
+			v.worst = append(v.worst, worst)
+		}
+	}
+	switch {
+	case r.Incomplete != "" && !strings.Contains(v.outcome, "cut short"):
+		v.outcome = "the run was cut short"
+	case len(r.Verdicts) == 0:
+		v.outcome = "the run was not judged"
+	}
+	if r.Test.Exploratory {
+		v.outcome += " (exploratory, so it does not decide its test)"
+	}
+	return v, ranks
+}
+
+func title(r *metrics.Result) string {
+	name := r.Test.Name
+	if s := r.Scenario.Name; name != "" && !strings.Contains(name, s) && !strings.Contains(name, strings.ReplaceAll(s, " ", "_")) {
+		name += " (" + s + ")"
+	}
+	return cmp.Or(name, r.Scenario.Name, "Run")
+}
+
+func statusOf(r *metrics.Result) (word string, tone page.Tone) {
+	switch {
+	case r.Passed():
+		word, tone = "pass", page.Good
+	case slices.ContainsFunc(r.Verdicts, func(v metrics.Verdict) bool { return v.Status == metrics.Fail }):
+		word, tone = "FAIL", page.Bad
+	case r.Incomplete != "":
+		word, tone = "cut short", page.Unsure
+	case len(r.Verdicts) == 0:
+		word, tone = "not judged", page.Unsure
+	default:
+		word, tone = "inconclusive", page.Unsure
+	}
+	if r.Test.Exploratory {
+		return "explored", page.Neutral
+	}
+	return word, tone
+}
+
+func verdictTable(r *metrics.Result) page.Table {
+	t := page.Table{Head: []string{"Verdict", "SLO", "Got", "Want", "Detail"}, Align: "llrlw", Prose: true}
+	for _, v := range r.Verdicts {
+		word, tone := v.Status.String(), page.Unsure
+		switch v.Status {
+		case metrics.Pass:
+			tone = page.Good
+		case metrics.Fail:
+			word, tone = "FAIL", page.Bad
+		}
+		t.Rows = append(t.Rows, page.Row{Cells: []string{word, v.Name, v.Got, v.Want, v.Detail}, Tone: tone})
+	}
+	return t
+}
+
+func factTable(r *metrics.Result) page.Table {
+	t := page.Table{Head: []string{"About", "The run"}, Align: "lw", Prose: true}
+	add := func(name string, parts ...string) {
+		if parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" }); len(parts) > 0 {
+			t.Rows = append(t.Rows, page.Row{Cells: []string{name, strings.Join(parts, ", ")}})
+		}
+	}
+	add("Cut short", r.Incomplete)
+	add("Test", r.Test.Package, when(r.Test.File != "", fmt.Sprintf("%s:%d", r.Test.File, r.Test.Line)))
+	add("Target", r.Target.URL, when(r.Target.Model != "", "model "+r.Target.Model), when(r.Target.API != "", r.Target.API+" API"))
+	p := r.Target.Price
+	add("Price",
+		when(p.PerHour > 0, measure.Dollars.Format(p.PerHour)+" an hour"),
+		when(p.OutputWeight > 0, "output weighs "+text.Number(p.OutputWeight, 4)),
+		when(p.InputPerMtok > 0, measure.Dollars.Format(p.InputPerMtok)+"/Mtok input"),
+		when(p.CachedInputPerMtok > 0, measure.Dollars.Format(p.CachedInputPerMtok)+"/Mtok cached input"),
+		when(p.OutputPerMtok > 0, measure.Dollars.Format(p.OutputPerMtok)+"/Mtok output"))
+	from, to := measure.Span(r)
+	add("Window", when(to > from, text.Duration(to-from)),
+		when(!r.Virtual && !r.Started.IsZero(), "from "+r.Started.UTC().Format("2006-01-02 15:04:05 UTC")),
+		when(r.Scenario.Warmup > 0, "after "+text.Count(r.Scenario.Warmup, "warm-up request")))
+	add("Spend", when(p != metrics.Price{} || r.Spend.USD > 0, measure.Dollars.Format(r.Spend.USD)),
+		text.Count(r.Spend.Requests, "request"), text.Count(r.Spend.Tokens, "token"), when(r.Scenario.Warmup > 0, "warm-up included"))
+	var cancelled, resent int
+	for i := range r.Requests {
+		if r.Requests[i].Cancelled {
+			cancelled++
+		}
+		if r.Requests[i].Resent {
+			resent++
+		}
+	}
+	add("Cancelled", when(cancelled > 0, text.Count(cancelled, "request")+", as the scenario asked"))
+	add("Resent", when(resent > 0, text.Count(resent, "request")))
+	add("Generator", when(len(r.Requests) > 0, health(r)))
+	if s := r.Server; s != nil {
+		add("Server's /metrics", s.Engine, when(s.Requests > 0, text.Count(s.Requests, "request")),
+			when(s.TTFT > 0, "mean TTFT "+text.Duration(s.TTFT)), when(s.TPOT > 0, "mean TPOT "+text.Duration(s.TPOT)), "server clock")
+	}
+	return t
+}
+
+func health(r *metrics.Result) string {
+	switch h := measure.HealthOf(r); {
+	case r.Virtual:
+		return "exact, on a virtual clock"
+	case h.Slow() || h.Short():
+		return h.String()
+	default:
+		return fmt.Sprintf("kept time: send lag up to %s, paused for up to %s", text.Duration(h.LongestLag), text.Duration(r.Generator.LongestPause))
+	}
+}
+
+func when(on bool, s string) string {
+	if on {
+		return s
+	}
+	return ""
+}

@@ -22,12 +22,14 @@ func (t Tone) Mark() string {
 	return map[Tone]string{Good: "✅ ", Bad: "❌ ", Unsure: "⚠️ "}[t]
 }
 
-// A Table is rows of text. Outside a terminal, a column that is empty in every row is left out.
+// A Table is rows of text. A column that is empty in every row is left out.
 type Table struct {
 	Head []string
 	// Align has a letter for each column: l for left, r for a number, w for words that may wrap.
 	Align string
 	Rows  []Row
+	// Prose says that the rows make sense without the head, so that a narrow page may wrap them.
+	Prose bool
 }
 
 // A Row is a line of a [Table].
@@ -139,7 +141,7 @@ func (t Table) Markdown() string {
 func (t Table) html() string {
 	var b strings.Builder
 	columns := t.columns()
-	b.WriteString(`<div class="table"><table>`)
+	b.WriteString(`<div class="table` + map[bool]string{true: " prose"}[t.Prose] + `"><table>`)
 	if t.Head != nil {
 		b.WriteString("<thead><tr>")
 		for _, i := range columns {

@@ -1,0 +1,225 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const (
+	undefined     = "n/a"
+	estimateNote  = "~ marks an estimate: the server gave no token counts"
+	scopesShown   = 24
+	failuresShown = 20
+)
+
+// rankings computes statistics of a run, sorting each metric's values once for all of its percentiles.
+type rankings struct {
+	result *metrics.Result
+	known  map[rankKey]*ranking
+}
+
+type rankKey struct {
+	metric      *measure.Metric
+	part, stage string
+}
+
+type ranking struct {
+	max measure.Value
+	err error
+}
+
+func (rs rankings) of(s measure.Stat) (measure.Value, error) {
+	if s.Metric.Request == nil || s.Kind != measure.Percentile && s.Kind != measure.Max && s.Kind != measure.Min {
+		return s.Of(rs.result)
+	}
+	key := rankKey{s.Metric, s.Part, s.Stage}
+	if rs.known[key] == nil {
+		v, err := measure.Stat{Metric: s.Metric, Kind: measure.Max, Part: s.Part, Stage: s.Stage}.Of(rs.result)
+		rs.known[key] = &ranking{v, err}
+	}
+	v, err := rs.known[key].max, rs.known[key].err
+	if err == nil && s.Kind != measure.Max {
+		v.X = v.Sorted[infer.Rank(s.Q, v.Samples)-1]
+	}
+	return v, err
+}
+
+// figure writes a statistic for a cell. One that speaks for only some of the replies is left undefined.
+func (rs rankings) figure(s measure.Stat) string {
+	v, err := rs.of(s)
+	if err != nil || v.Partial != nil {
+		return undefined
+	}
+	return format(s.Metric, v)
+}
+
+func format(m *measure.Metric, v measure.Value) string {
+	return when(v.Estimated, "~") + m.Unit.Format(v.X)
+}
+
+func headlines(rs rankings) (figures []page.Figure) {
+	for _, h := range measure.Headlines {
+		if s := rs.figure(h.Stat); s != undefined {
+			// The name of a rate says its unit.
+			figures = append(figures, page.Figure{Name: h.Stat.Name(), Value: bare(s)})
+		}
+	}
+	return figures
+}
+
+func bare(s string) string { return strings.TrimSuffix(strings.TrimSuffix(s, " tok/s"), " req/s") }
+
+func latencyTable(rs rankings) page.Table {
+	r := rs.result
+	t := page.Table{Head: []string{"Metric", "p50", "p90", "p99", "Worst", "Mean", "Note"}, Align: "lrrrrrw"}
+	if len(r.Requests) == 0 {
+		return t
+	}
+	reasoned := slices.ContainsFunc(r.Requests, func(q metrics.Request) bool {
+		return q.Failure == nil && q.Events > 0 && (!q.Answered || q.FirstAnswer != q.First)
+	})
+	for _, m := range measure.Distributions {
+		if m == measure.TTFAnswer && !reasoned {
+			continue // it would repeat TTFT
+		}
+		stats := []measure.Stat{m.P(50), m.P(90), m.P(99), m.Stat(measure.Max), m.Stat(measure.Mean)}
+		if m.HigherIsBetter {
+			stats[1], stats[2], stats[3] = m.P(10), m.P(1), m.Stat(measure.Min)
+		}
+		cells := []string{m.Name}
+		for _, s := range stats {
+			if v, err := rs.of(s); err != nil {
+				cells = append(cells, undefined)
+			} else {
+				cells = append(cells, format(m, v))
+			}
+		}
+		t.Rows = append(t.Rows, page.Row{Cells: append(cells, latencyNote(rs, m))})
+	}
+	return t
+}
+
+func latencyNote(rs rankings, m *measure.Metric) string {
+	v, err := rs.of(m.Stat(measure.Max))
+	if err != nil {
+		return err.Error()
+	}
+	notes := []string{when(m.HigherIsBetter, "the slow tail: p10 and p1"), when(v.Estimated, "estimated")}
+	if v.Undefined > 0 {
+		notes = append(notes, "undefined for "+text.Count(v.Undefined, "request"))
+	}
+	if v.Partial != nil {
+		notes = append(notes, v.Partial.Error())
+	}
+	if m == measure.ITL {
+		if n := measure.TokensPerEvent(rs.result); n > 0 {
+			notes = append(notes, "tokens per event: "+text.Number(n, 3)+when(n >= 1.5, ", so events bundle tokens"))
+		} else {
+			notes = append(notes, "tokens per event: unknown")
+		}
+	}
+	return strings.Join(slices.DeleteFunc(notes, func(s string) bool { return s == "" }), "; ")
+}
+
+func totalsTable(r *metrics.Result) page.Table {
+	t := page.Table{Head: []string{"Whole run", "Value", "Note"}, Align: "lrw"}
+	for _, m := range measure.Totals {
+		if len(r.Requests) == 0 || m.Needs&measure.Priced != 0 && r.Target.Price == (metrics.Price{}) {
+			continue
+		}
+		cells := []string{m.Name, undefined, ""}
+		switch v, err := m.Stat(measure.Total).Of(r); {
+		case err != nil:
+			cells[2] = err.Error()
+		case m == measure.CachedShare && v.X == 0:
+			cells[2] = "none reported"
+		default:
+			cells[1], cells[2] = format(m, v), when(v.Estimated, "estimated")
+		}
+		t.Rows = append(t.Rows, page.Row{Cells: cells})
+	}
+	return t
+}
+
+// compared are the figures that set parts, stages and runs side by side.
+var compared = []measure.Stat{
+	measure.TTFT.P(50), measure.TTFT.P(90), measure.TPOT.P(50), measure.Stall.Stat(measure.Max), measure.E2E.P(90),
+	measure.OutputTokensPerSec.Stat(measure.Total), measure.ErrorRate.Stat(measure.Total),
+}
+
+func comparedNames() (names []string) {
+	for _, s := range compared {
+		names = append(names, s.Name())
+	}
+	return names
+}
+
+func comparedFigures(r *metrics.Result, part, stage string) (cells []string) {
+	rs := rankings{result: r, known: map[rankKey]*ranking{}}
+	for _, s := range compared {
+		s.Part, s.Stage = part, stage
+		cells = append(cells, bare(rs.figure(s)))
+	}
+	return cells
+}
+
+func scopeTable(r *metrics.Result) page.Table {
+	parts, stages := map[string]int{}, map[string]int{}
+	for i := range r.Requests {
+		parts[r.Requests[i].Part]++
+		stages[r.Requests[i].Stage]++
+	}
+	t := page.Table{Head: append([]string{"Traffic", "Requests"}, comparedNames()...), Align: "lrrrrrrrr"}
+	list := func(kind string, names []string, counts map[string]int) {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
+		for _, name := range names[:min(len(names), scopesShown)] {
+			figures := comparedFigures(r, when(kind == "part", name), when(kind == "stage", name))
+			t.Rows = append(t.Rows, page.Row{Cells: append([]string{kind + " " + text.Cut(name, 60), strconv.Itoa(counts[name])}, figures...)})
+		}
+		if more := len(names) - scopesShown; more > 0 {
+			t.Rows = append(t.Rows, page.Row{Cells: []string{"and " + text.Count(more, "more "+kind)}})
+		}
+	}
+	list("part", slices.Sorted(maps.Keys(parts)), parts)
+	list("stage", slices.Clone(r.Scenario.Stages), stages)
+	return t
+}
+
+func failureTable(r *metrics.Result) page.Table {
+	type group struct {
+		count int
+		first *metrics.Request
+	}
+	groups := map[metrics.Failure]*group{}
+	for i := range r.Requests {
+		if q := &r.Requests[i]; q.Failure != nil {
+			way := metrics.Failure{Kind: q.Failure.Kind, Status: q.Failure.Status}
+			groups[way] = cmp.Or(groups[way], &group{first: q})
+			groups[way].count++
+		}
+	}
+	sorted := slices.SortedFunc(maps.Values(groups), func(a, b *group) int {
+		return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.first.ID, b.first.ID))
+	})
+	t := page.Table{Head: []string{"Failure", "Requests", "First", "Its message"}, Align: "lrlw"}
+	for _, g := range sorted[:min(len(sorted), failuresShown)] {
+		f := g.first.Failure
+		way := metrics.Failure{Kind: f.Kind, Status: f.Status}
+		first := fmt.Sprintf("request %d, after %s", g.first.ID, text.Duration(g.first.Done-g.first.Due))
+		t.Rows = append(t.Rows, page.Row{Cells: []string{way.String(), strconv.Itoa(g.count), first, f.Message}})
+	}
+	if more := len(sorted) - failuresShown; more > 0 {
+		t.Rows = append(t.Rows, page.Row{Cells: []string{"and " + text.Count(more, "more kind")}})
+	}
+	return t
+}

@@ -1,0 +1,58 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/text"
+)
+
+// markdown is the run for a pull request: its verdicts, and the rest folded away.
+func (v *view) markdown() string {
+	var b strings.Builder
+	b.WriteString(v.verdictsMarkdown())
+	b.WriteString("<details><summary>Figures</summary>\n\n")
+	b.WriteString(v.latencies.Markdown() + v.totals.Markdown() + v.scopes.Markdown())
+	if v.estimated() {
+		b.WriteString(page.Markdown(estimateNote) + ".\n\n")
+	}
+	if v.breakdown != nil {
+		fmt.Fprintf(&b, "**Where the time went.** %s\n\n%s", page.Markdown(v.breakdownLead()), breakdownTable(v.breakdown).Markdown())
+	}
+	if v.sweep != nil {
+		b.WriteString("**The sweep so far**\n\n" + sweepTable(v.sweep).Markdown())
+	}
+	b.WriteString(v.facts.Markdown() + "</details>\n")
+	return b.String()
+}
+
+func (v *view) verdictsMarkdown() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "### %s%s: %s\n\n", v.tone.Mark(), page.Markdown(v.title), page.Markdown(v.outcome))
+	b.WriteString(v.verdicts.Markdown())
+	fmt.Fprintf(&b, "- Load: %s\n", page.Markdown(v.setting))
+	for _, s := range v.worst {
+		fmt.Fprintf(&b, "- Worst: %s\n", page.Markdown(s))
+	}
+	for _, s := range v.warnings {
+		fmt.Fprintf(&b, "- Warning: %s\n", page.Markdown(s))
+	}
+	if !v.passed && v.test.Rerun != "" {
+		fmt.Fprintf(&b, "- Rerun: %s\n", page.Code(v.test.Rerun))
+	}
+	return b.String() + "\n" + v.failures.Markdown()
+}
+
+func (v *view) breakdownLead() string {
+	return "Mean TTFT was " + text.Duration(total(v.breakdown)) + "." + when(v.cached != "", " Cached prompt tokens: "+v.cached+".")
+}
+
+func (v *view) estimated() bool { return hasEstimate(v.latencies) || hasEstimate(v.totals) }
+
+func hasEstimate(t page.Table) bool {
+	return slices.ContainsFunc(t.Rows, func(r page.Row) bool {
+		return slices.ContainsFunc(r.Cells, func(cell string) bool { return strings.HasPrefix(cell, "~") })
+	})
+}

@@ -1,0 +1,154 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// runsDrawn bounds a summary's page. Later runs have their tables, and their charts on their own pages.
+const runsDrawn = 40
+
+// A Summary is the results under one directory.
+type Summary struct {
+	runs   []gathered
+	sweeps []sweep
+	// unread says what is wrong with each file that could not be read.
+	unread []string
+}
+
+type gathered struct {
+	*view
+	step step
+}
+
+type sweep struct {
+	name  string
+	steps []step
+}
+
+// Gather reads the results at any depth under dir, one at a time. A file that cannot
+// be read costs no other: it is named in the Summary, which then does not pass.
+func Gather(ctx context.Context, dir string) (*Summary, error) {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a directory that can be read: give the one in PERFTEST_REPORT_DIR, or go test's -outputdir", page.Plain(dir))
+	}
+	s := &Summary{}
+	// The separator makes the walk enter dir where that is a symbolic link.
+	root := dir + string(filepath.Separator)
+	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		hidden := path != root && strings.HasPrefix(entry.Name(), ".")
+		switch {
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case err != nil:
+			s.unread = append(s.unread, err.Error())
+		case !hidden && !entry.IsDir():
+			s.addFile(path)
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.arrange()
+	return s, nil
+}
+
+func (s *Summary) addFile(path string) {
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && info.IsDir():
+		s.unread = append(s.unread, path+": it is a link to a directory, which is not followed: copy the results here, or remove the link")
+	case !strings.EqualFold(filepath.Ext(path), ".json"):
+	case err == nil && !info.Mode().IsRegular():
+		s.unread = append(s.unread, path+": it is not a plain file: remove it")
+	default:
+		if r, err := Load(path); err == nil {
+			s.add(r)
+		} else if !errors.Is(err, errOtherKind) {
+			s.unread = append(s.unread, err.Error())
+		}
+	}
+}
+
+func (s *Summary) add(r *metrics.Result) {
+	s.runs = append(s.runs, gathered{drawnViewOf(r), stepOf(r)})
+}
+
+func (g gathered) failed() bool { return !g.passed && !g.test.Exploratory }
+
+// arrange puts the runs that need attention first, and finds the sweeps.
+func (s *Summary) arrange() {
+	slices.SortStableFunc(s.runs, func(a, b gathered) int {
+		return cmp.Or(cmp.Compare(a.test.Package, b.test.Package), cmp.Compare(cmp.Or(a.test.Curve, a.title), cmp.Or(b.test.Curve, b.title)),
+			cmp.Compare(a.step.level, b.step.level))
+	})
+	found := map[[2]string]int{}
+	for _, g := range s.runs {
+		key := [2]string{g.test.Package, g.test.Curve}
+		if g.test.Curve == "" {
+			continue
+		}
+		if _, ok := found[key]; !ok {
+			found[key], s.sweeps = len(s.sweeps), append(s.sweeps, sweep{name: g.test.Curve})
+		}
+		s.sweeps[found[key]].steps = append(s.sweeps[found[key]].steps, g.step)
+	}
+	s.sweeps = slices.DeleteFunc(s.sweeps, func(w sweep) bool { return len(w.steps) < 2 })
+
+	rank := func(g gathered) int {
+		return slices.Index([]page.Tone{page.Bad, page.Unsure, page.Good, page.Neutral}, g.tone)
+	}
+	slices.SortStableFunc(s.runs, func(a, b gathered) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, g := range s.runs[min(len(s.runs), runsDrawn):] {
+		g.distributions, g.course, g.timeline = nil, nil, nil
+	}
+}
+
+// Empty reports whether there was nothing to read.
+func (s *Summary) Empty() bool { return len(s.runs)+len(s.unread) == 0 }
+
+// Passed reports whether there is a result, every file was read, and every run that decides a test passed.
+func (s *Summary) Passed() bool {
+	return len(s.runs) > 0 && len(s.unread) == 0 && !slices.ContainsFunc(s.runs, gathered.failed)
+}
+
+// Outcome is the summary in one line.
+func (s *Summary) Outcome() string {
+	var failed, explored int
+	for _, g := range s.runs {
+		if g.test.Exploratory {
+			explored++
+		} else if g.failed() {
+			failed++
+		}
+	}
+	decisive := text.Count(len(s.runs)-explored, "run")
+	var parts []string
+	switch {
+	case len(s.runs) == 0:
+		parts = append(parts, "no results")
+	case failed > 0:
+		parts = append(parts, fmt.Sprintf("%d of %s did not pass", failed, decisive))
+	case explored < len(s.runs):
+		parts = append(parts, decisive+" passed")
+	}
+	if explored > 0 {
+		parts = append(parts, text.Count(explored, "exploratory run"))
+	}
+	if len(s.unread) > 0 {
+		parts = append(parts, text.Count(len(s.unread), "file")+" could not be read")
+	}
+	return strings.Join(parts, ", ")
+}
