@@ -33,7 +33,7 @@ type scale struct {
 // newScale, if roomy, ends the axis on a tick above the largest value.
 func newScale(a Axis, values []float64, roomy bool) scale {
 	s := scale{lo: a.Min, hi: a.Max}
-	fixed := finite(a.Min) && finite(a.Max) && a.Max > a.Min
+	fixed := finite(a.Min) && finite(a.Max) && a.Max-a.Min > 1e-12
 	if !fixed {
 		s.lo, s.hi = 0, 0
 		for _, v := range values {

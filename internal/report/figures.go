@@ -28,6 +28,8 @@ type rankings struct {
 	known  map[rankKey]*ranking
 }
 
+func rankingsOf(r *metrics.Result) rankings { return rankings{r, map[rankKey]*ranking{}} }
+
 type rankKey struct {
 	metric      *measure.Metric
 	part, stage string
@@ -93,7 +95,7 @@ func latencyTable(rs rankings) page.Table {
 			continue // it would repeat TTFT
 		}
 		stats := []measure.Stat{m.P(50), m.P(90), m.P(99), m.Stat(measure.Max), m.Stat(measure.Mean)}
-		if m.HigherIsBetter {
+		if m.HigherIsBetter { // a speed's slow tail is at the low end
 			stats[1], stats[2], stats[3] = m.P(10), m.P(1), m.Stat(measure.Min)
 		}
 		cells := []string{m.Name}
@@ -101,7 +103,7 @@ func latencyTable(rs rankings) page.Table {
 			if v, err := rs.of(s); err != nil {
 				cells = append(cells, undefined)
 			} else {
-				cells = append(cells, format(m, v))
+				cells = append(cells, format(m, v)+when(s.Q > 0 && s.Q < 50, fmt.Sprintf(" (p%v)", s.Q)))
 			}
 		}
 		t.Rows = append(t.Rows, page.Row{Cells: append(cells, latencyNote(rs, m))})
@@ -114,7 +116,7 @@ func latencyNote(rs rankings, m *measure.Metric) string {
 	if err != nil {
 		return err.Error()
 	}
-	notes := []string{when(m.HigherIsBetter, "the slow tail: p10 and p1"), when(v.Estimated, "estimated")}
+	notes := []string{when(v.Estimated, "estimated")}
 	if v.Undefined > 0 {
 		notes = append(notes, "undefined for "+text.Count(v.Undefined, "request"))
 	}
@@ -165,7 +167,7 @@ func comparedNames() (names []string) {
 }
 
 func comparedFigures(r *metrics.Result, part, stage string) (cells []string) {
-	rs := rankings{result: r, known: map[rankKey]*ranking{}}
+	rs := rankingsOf(r)
 	for _, s := range compared {
 		s.Part, s.Stage = part, stage
 		cells = append(cells, bare(rs.figure(s)))

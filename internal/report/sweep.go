@@ -34,7 +34,7 @@ func stepOf(r *metrics.Result) step {
 	if s.level > 0 && len(s.load) > 12 {
 		s.load = text.Number(s.level, 3) + map[bool]string{true: " users", false: "/s"}[r.Scenario.Users > 0]
 	}
-	ranks := rankings{result: r, known: map[rankKey]*ranking{}}
+	ranks := rankingsOf(r)
 	value := func(stat measure.Stat) float64 {
 		v, err := ranks.of(stat)
 		if err != nil || v.Partial != nil {

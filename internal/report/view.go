@@ -47,7 +47,7 @@ func drawnViewOf(r *metrics.Result) *view {
 }
 
 func describe(r *metrics.Result) (*view, rankings) {
-	ranks := rankings{result: r, known: map[rankKey]*ranking{}}
+	ranks := rankingsOf(r)
 	v := &view{
 		test: r.Test, title: title(r), passed: r.Passed(), warnings: r.Warnings,
 		headlines: headlines(ranks), breakdown: Breakdown(r), cached: cachedShare(r),

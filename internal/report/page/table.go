@@ -50,7 +50,7 @@ func (r Row) cell(i int) string {
 }
 
 func (t Table) align(i int) byte {
-	if i < len(t.Align) {
+	if i < len(t.Align) && (t.Align[i] == 'r' || t.Align[i] == 'w') {
 		return t.Align[i]
 	}
 	return 'l'
