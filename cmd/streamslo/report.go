@@ -52,7 +52,7 @@ func runReport(ctx context.Context, args []string, stdout, stderr io.Writer) err
 		return fmt.Errorf("%w; give another directory with -o", err)
 	}
 	if summary.Empty() {
-		return fmt.Errorf("no results under %s: run go test -count=1 with PERFTEST_REPORT_DIR set to its absolute path", page.Plain(dir))
+		return fmt.Errorf("no results under %s: run go test -count=1 with PERFTEST_REPORT_DIR set to it", page.Plain(dir))
 	}
 	fmt.Fprintf(stdout, "\nwrote %s and %s\n", page.Plain(markdown), page.Plain(html))
 	if !summary.Passed() {

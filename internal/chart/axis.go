@@ -45,7 +45,7 @@ func newScale(a Axis, values []float64, roomy bool) scale {
 			s.hi = 1
 		}
 	}
-	step := roundStep((s.hi - s.lo) / 5)
+	step := roundStep((s.hi - s.lo) / 6)
 	if a.Whole {
 		step = math.Ceil(step)
 	}
@@ -54,7 +54,7 @@ func newScale(a Axis, values []float64, roomy bool) scale {
 	}
 	ticks := a.Ticks
 	if ticks == nil {
-		for i := range 8 {
+		for i := range 9 {
 			at := step * (math.Ceil(s.lo/step) + float64(i))
 			if a.Format != nil {
 				ticks = append(ticks, Tick{at, a.Format(at)})

@@ -64,7 +64,7 @@ type Band struct {
 
 const (
 	colours   = 8
-	charWidth = 6.1 // of an average character, for keeping labels apart
+	charWidth = 6.5 // of an average character, for keeping labels apart
 )
 
 // HTML is the chart as a figure element.
@@ -86,7 +86,7 @@ func (c Chart) HTML() string {
 		for _, p := range s.Points {
 			if p.finite() {
 				x, y := d.x.at(p.X), d.y.at(p.Y)
-				d.label(p.Label, "", [2]float64{x - textWidth(p.Label) - 4, y - 7}, [2]float64{x + 6, y + 14})
+				d.label(p.Label, "", [2]float64{x - textWidth(p.Label) - 4, y - 7}, [2]float64{x - 4, y - 8}, [2]float64{x + 6, y + 14})
 			}
 		}
 	}
@@ -153,15 +153,17 @@ func newDrawing(c Chart) *drawing {
 	for _, t := range d.y.ticks {
 		margin = min(max(margin, textWidth(t.Label)), d.width/3)
 	}
-	d.x.from, d.x.to = math.Ceil(margin)+12, d.width-10
+	d.x.from, d.x.to = math.Floor(margin)+13, d.width-10
 	d.y.from, d.y.to = d.height-34, 16
 	return d
 }
 
 func (d *drawing) axes(c Chart) {
+	d.label(c.Y.Label, "", [2]float64{0, 8})
 	for _, t := range d.y.ticks {
 		y := d.y.at(t.At)
 		fmt.Fprintf(d, `<path class="grid" d="M%v %vH%v"/><text class="end" x="%v" y="%.1f">%s</text>`, d.x.from, y, d.x.to, d.x.from-6, y+4, escape(t.Label))
+		d.taken = append(d.taken, [3]float64{0, d.x.from - 6, y + 4})
 	}
 	for _, t := range d.x.ticks {
 		x := d.x.at(t.At)
@@ -169,7 +171,6 @@ func (d *drawing) axes(c Chart) {
 		d.label(t.Label, "", [2]float64{x - textWidth(t.Label)/2, d.y.from + 16})
 	}
 	d.label(c.X.Label, "", [2]float64{(d.x.from + d.x.to - textWidth(c.X.Label)) / 2, d.height - 4})
-	d.label(c.Y.Label, "", [2]float64{0, 8})
 }
 
 func (d *drawing) series(s Series, colour string) {

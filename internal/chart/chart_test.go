@@ -19,7 +19,7 @@ func labels(s scale) (all []string) {
 
 func TestTicks(t *testing.T) {
 	assert.Equal(t, []string{"0", "50", "100", "150", "200", "250"}, labels(newScale(Axis{}, []float64{3, 200}, true)))
-	assert.Equal(t, []string{"0", "0.1", "0.2", "0.3"}, labels(newScale(Axis{}, []float64{0.3}, false)))
+	assert.Equal(t, []string{"0", "0.1", "0.2", "0.3", "0.4", "0.5", "0.6"}, labels(newScale(Axis{}, []float64{0.6}, false)))
 	assert.Equal(t, []string{"0", "1", "2"}, labels(newScale(Axis{Whole: true}, []float64{1}, true)))
 	assert.Equal(t, []string{"102", "104", "106", "108"}, labels(newScale(Axis{Min: 101, Max: 109}, nil, true)))
 	assert.Equal(t, []string{"in"}, labels(newScale(Axis{Max: 2, Ticks: []Tick{{1, "in"}, {3, "out"}}}, nil, true)))

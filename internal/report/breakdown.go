@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -161,6 +162,8 @@ func BreakdownText(r *metrics.Result) string {
 	if parts == nil {
 		return ""
 	}
+	// A terminal is spared the generator's parts that took no time.
+	parts = slices.DeleteFunc(parts, func(p Part) bool { return p.Mean == 0 && p.Within == "" && p.Name != waiting })
 	table := breakdownTable(parts)
 	table.Head = nil
 	s := "where the time went, of a mean TTFT of " + text.Duration(total(parts)) + ":\n" + table.Text("  ")

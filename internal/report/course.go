@@ -107,11 +107,11 @@ func latencyCourse(r *metrics.Result, m *measure.Metric, w window) (chart.Chart,
 		c.Series = []chart.Series{{Points: each, Scatter: true}}
 		return c, defined
 	}
-	c.Note = "of the requests due in each " + w.spell() + when(failed, "; a break where failures decide it") + when(estimated, "; estimated")
-	c.Series = []chart.Series{{Name: "p50"}, {Name: "p90"}, {Name: "max"}}
+	c.Note = "of the requests due in each " + w.spell() + when(failed, "; a gap is failures") + when(estimated, "; estimated")
+	c.Series = []chart.Series{{Name: "p50"}, {Name: "p90"}, {Name: "p99"}}
 	for i, xs := range values {
 		slices.Sort(xs)
-		for j, q := range []float64{50, 90, 100} {
+		for j, q := range []float64{50, 90, 99} {
 			if len(xs) > 0 {
 				p := chart.Point{X: (float64(i) + 0.5) * w.width(), Y: xs[infer.Rank(q, len(xs))-1]}
 				c.Series[j].Points = append(c.Series[j].Points, p)

@@ -3,6 +3,7 @@ package report
 import (
 	"math"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/chart"
@@ -94,14 +95,15 @@ func distribution(ranks rankings, key rankKey) (chart.Chart, bool) {
 	}
 	var points []chart.Point
 	shrink := math.Pow(10, -end/steps)
-	for worse := n - 1; worse >= 0; {
+	for worse, drawn := n-1, n; worse >= 0; {
 		next := min(worse-1, int(float64(worse)*shrink))
 		y, to := value(worse), end
 		if math.IsInf(y, 1) {
-			for worse < n-1 && m != measure.ITL && math.IsInf(value(worse+1), 1) {
-				worse++
+			failed := worse + sort.Search(drawn-worse, func(i int) bool { return !math.IsInf(value(worse+i), 1) })
+			if failed < n {
+				points = append(points, chart.Point{X: begins(failed - 1), Y: value(failed)})
 			}
-			c.Bands = []chart.Band{{From: begins(worse), To: end, Label: "failed"}}
+			c.Bands = []chart.Band{{From: begins(failed - 1), To: end, Label: "failed"}}
 			break
 		}
 		if next >= 0 {
@@ -111,7 +113,7 @@ func distribution(ranks rankings, key rankKey) (chart.Chart, bool) {
 		if points = append(points, chart.Point{X: begins(worse), Y: y}); next == worse-1 {
 			points = append(points, chart.Point{X: to, Y: y})
 		}
-		worse = next
+		worse, drawn = next, worse
 	}
 	c.Series = []chart.Series{{Points: points, Fill: true}}
 	return c, true

@@ -155,7 +155,7 @@ func totalsTable(r *metrics.Result) page.Table {
 
 // compared are the figures that set parts, stages and runs side by side.
 var compared = []measure.Stat{
-	measure.TTFT.P(50), measure.TTFT.P(90), measure.TPOT.P(50), measure.Stall.Stat(measure.Max), measure.E2E.P(90),
+	measure.TTFT.P(50), measure.TTFT.P(90), measure.TPOT.P(50), measure.Stall.Stat(measure.Max),
 	measure.OutputTokensPerSec.Stat(measure.Total), measure.ErrorRate.Stat(measure.Total),
 }
 
@@ -181,7 +181,7 @@ func scopeTable(r *metrics.Result) page.Table {
 		parts[r.Requests[i].Part]++
 		stages[r.Requests[i].Stage]++
 	}
-	t := page.Table{Head: append([]string{"Traffic", "Requests"}, comparedNames()...), Align: "lrrrrrrrr"}
+	t := page.Table{Head: append([]string{"Traffic", "Requests"}, comparedNames()...), Align: "lrrrrrrr"}
 	list := func(kind string, names []string, counts map[string]int) {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 		for _, name := range names[:min(len(names), scopesShown)] {
@@ -213,12 +213,12 @@ func failureTable(r *metrics.Result) page.Table {
 	sorted := slices.SortedFunc(maps.Values(groups), func(a, b *group) int {
 		return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.first.ID, b.first.ID))
 	})
-	t := page.Table{Head: []string{"Failure", "Requests", "First", "Its message"}, Align: "lrlw"}
+	t := page.Table{Head: []string{"Failure", "In", "First", "Its message"}, Align: "lrlw", Prose: true}
 	for _, g := range sorted[:min(len(sorted), failuresShown)] {
 		f := g.first.Failure
 		way := metrics.Failure{Kind: f.Kind, Status: f.Status}
 		first := fmt.Sprintf("request %d, after %s", g.first.ID, text.Duration(g.first.Done-g.first.Due))
-		t.Rows = append(t.Rows, page.Row{Cells: []string{way.String(), strconv.Itoa(g.count), first, f.Message}})
+		t.Rows = append(t.Rows, page.Row{Cells: []string{way.String(), text.Count(g.count, "request"), first, f.Message}})
 	}
 	if more := len(sorted) - failuresShown; more > 0 {
 		t.Rows = append(t.Rows, page.Row{Cells: []string{"and " + text.Count(more, "more kind")}})

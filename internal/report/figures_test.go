@@ -71,6 +71,10 @@ func TestDistributionPassesThroughItsPercentiles(t *testing.T) {
 	assert.Empty(t, want)
 	require.Len(t, c.Bands, 1)
 	assert.InDelta(t, -math.Log10(0.003), c.Bands[0].From, 1e-9, "failures begin past p99.7")
+
+	c, _ = distribution(rankingsOf(spreadOut(1000, 203)), rankKey{metric: measure.TTFT})
+	line := c.Series[0].Points
+	assert.Equal(t, chart.Point{X: c.Bands[0].From, Y: 797e6}, line[len(line)-1], "the line reaches the slowest success")
 }
 
 func TestSLOLinesGoOnTheirOwnChart(t *testing.T) {

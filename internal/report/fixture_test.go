@@ -11,6 +11,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -94,8 +95,8 @@ func atLevel(users int) *metrics.Result {
 		q.Due /= time.Duration(users)
 		q.Sent, waits[0] = q.Due, time.Duration(users)*100*ms
 	})
-	r.Test.Name, r.Test.Curve = "TestSweep", "TestSweep"
-	r.Scenario.Rate, r.Scenario.Users, r.Scenario.Load = 0, users, string(rune('0'+users))+" users"
+	r.Test.Name, r.Test.Curve = "TestSweep", "TestSweep X7"
+	r.Scenario.Rate, r.Scenario.Users, r.Scenario.Load = 0, users, text.Count(users, "user")
 	return judged(r)
 }
 

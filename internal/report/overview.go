@@ -7,22 +7,23 @@ import (
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/report/page"
-	"github.com/streamslo/streamslo/internal/text"
 )
 
 func anchor(i int) string { return fmt.Sprint("run-", i+1) }
 
-// name tells apart tests of the same name in different packages.
-func (g gathered) name() string {
-	return when(g.test.Package != "", path.Base(g.test.Package)+".") + g.title
+// qualify tells apart tests of the same name in different packages.
+func (g gathered) qualify(name string) string {
+	return when(g.test.Package != "", path.Base(g.test.Package)+".") + name
 }
 
-// overview has a row for each run, but for exploratory ones that a sweep's table shows.
+func (g gathered) name() string { return g.qualify(g.title) }
+
+// overview has a row for each run. Those of a sweep have their own table, and a row here only if they failed.
 func (s *Summary) overview() page.Table {
-	t := page.Table{Head: slices.Concat([]string{"Result", "Run", "Load", "Requests"}, comparedNames()), Align: "lwlrrrrrrrr"}
+	t := page.Table{Head: slices.Concat([]string{"Result", "Run", "Load", "Requests"}, comparedNames()), Align: "lllrrrrrrr"}
 	for i, g := range s.runs {
-		if !g.test.Exploratory || !slices.ContainsFunc(s.sweeps, func(w sweep) bool { return w.name == g.test.Curve }) {
-			cells := slices.Concat([]string{g.status, text.Cut(g.name(), 100)}, g.step.row.Cells[1:])
+		if g.failed() || !g.inSweep {
+			cells := slices.Concat([]string{g.status, g.name()}, g.step.row.Cells[1:])
 			t.Rows = append(t.Rows, page.Row{Cells: cells, Tone: g.tone, Anchor: anchor(i)})
 		}
 	}
@@ -117,7 +118,7 @@ func (s *Summary) HTML() []byte {
 	p.Heading("Each run")
 	p.Text(when(len(s.runs) > runsDrawn, fmt.Sprintf("The first %d have their charts here, and the others on their own pages.", runsDrawn)))
 	for i, g := range s.runs {
-		p.Fold(anchor(i), g.name()+when(g.test.Curve != "", ", "+g.step.load), g.tone, g.status, i == 0 && g.failed(), func() { g.addTo(&p) })
+		p.Fold(anchor(i), g.name()+when(g.test.Exploratory, ", "+g.step.load), g.tone, g.status, i == 0 && g.failed(), func() { g.addTo(&p) })
 	}
 	return p.Bytes(s.Outcome())
 }

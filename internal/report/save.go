@@ -29,7 +29,10 @@ func Save(dir string, r *metrics.Result, curve []*metrics.Result) (base string, 
 
 // fileName ends in 65 random bits, since no name or counter tells apart the machines of a CI matrix.
 func fileName(r *metrics.Result) string {
-	name := slug(path.Base(r.Test.Package), 24) + slug(r.Test.Name, 64) + slug(cmp.Or(r.Scenario.Name, r.Scenario.Load), 24)
+	name := slug(path.Base(r.Test.Package), 24) + slug(r.Test.Name, 64)
+	if scenario := slug(cmp.Or(r.Scenario.Name, r.Scenario.Load), 24); !strings.HasSuffix(name, "-"+scenario) {
+		name += scenario
+	}
 	return cmp.Or(name, "run-") + strings.ToLower(rand.Text()[:13])
 }
 

@@ -81,7 +81,7 @@ func TestSweepHasEachRunOnce(t *testing.T) {
 		for _, s := range sweepOf(two, curve) {
 			loads = append(loads, s.load)
 		}
-		assert.Equal(t, []string{"1 users", "2 users", "4 users"}, loads)
+		assert.Equal(t, []string{"1 user", "2 users", "4 users"}, loads)
 	}
 	assert.Nil(t, sweepOf(two, []*metrics.Result{two}))
 

@@ -29,7 +29,8 @@ type Summary struct {
 
 type gathered struct {
 	*view
-	step step
+	step    step
+	inSweep bool
 }
 
 type sweep struct {
@@ -83,7 +84,7 @@ func (s *Summary) addFile(path string) {
 }
 
 func (s *Summary) add(r *metrics.Result) {
-	s.runs = append(s.runs, gathered{drawnViewOf(r), stepOf(r)})
+	s.runs = append(s.runs, gathered{view: drawnViewOf(r), step: stepOf(r)})
 }
 
 func (g gathered) failed() bool { return !g.passed && !g.test.Exploratory }
@@ -101,9 +102,14 @@ func (s *Summary) arrange() {
 			continue
 		}
 		if _, ok := found[key]; !ok {
-			found[key], s.sweeps = len(s.sweeps), append(s.sweeps, sweep{name: g.test.Curve})
+			name, _, _ := strings.Cut(g.test.Curve, " ") // what follows the test's name only makes it unique
+			found[key], s.sweeps = len(s.sweeps), append(s.sweeps, sweep{name: g.qualify(name)})
 		}
 		s.sweeps[found[key]].steps = append(s.sweeps[found[key]].steps, g.step)
+	}
+	for i, g := range s.runs {
+		at, ok := found[[2]string{g.test.Package, g.test.Curve}]
+		s.runs[i].inSweep = ok && len(s.sweeps[at].steps) > 1
 	}
 	s.sweeps = slices.DeleteFunc(s.sweeps, func(w sweep) bool { return len(w.steps) < 2 })
 

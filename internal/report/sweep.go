@@ -51,7 +51,7 @@ func stepOf(r *metrics.Result) step {
 	decisive := *r
 	decisive.Test.Exploratory = false // on a curve, what matters is whether the load held
 	status, tone := statusOf(&decisive)
-	s.row = page.Row{Tone: tone, Cells: append([]string{status, r.Scenario.Load, strconv.Itoa(len(r.Requests))}, comparedFigures(r, "", "")...)}
+	s.row = page.Row{Tone: tone, Cells: append([]string{status, text.Cut(r.Scenario.Load, 22), strconv.Itoa(len(r.Requests))}, comparedFigures(r, "", "")...)}
 	return s
 }
 
@@ -75,7 +75,7 @@ func byLevel(steps []step) []step {
 }
 
 func sweepTable(steps []step) page.Table {
-	t := page.Table{Head: append([]string{"SLOs", "Load", "Requests"}, comparedNames()...), Align: "llrrrrrrrr"}
+	t := page.Table{Head: append([]string{"SLOs", "Load", "Requests"}, comparedNames()...), Align: "llrrrrrrr"}
 	for _, s := range steps {
 		t.Rows = append(t.Rows, s.row)
 	}
