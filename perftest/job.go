@@ -22,6 +22,7 @@ type job struct {
 	// update and logRequests come from the environment, and envErr is what was wrong there.
 	update, logRequests bool
 	envErr              error
+	sharding            sharding
 	cleanups            []func()
 }
 
@@ -46,6 +47,7 @@ func newJob(t testing.TB) *job {
 			env.fail(`PERFTEST_LOG is %q: give "requests", or unset it`, log)
 		}
 	}
+	j.sharding = env.sharding()
 	j.envErr = env.err
 	return j
 }
@@ -74,7 +76,7 @@ func fits(s Scenario, slos []SLO) func(Endpoint) error {
 
 // open checks all the input, and only then locks and reaches the targets.
 func (j *job) open(s Scenario, check func(Endpoint) error, targets ...Target) ([]*side, error) {
-	if err := errors.Join(j.envErr, s.validate()); err != nil {
+	if err := errors.Join(j.envErr, s.validate(), j.sharding.permits(targets...)); err != nil {
 		return nil, err
 	}
 	sides := make([]*side, len(targets))
@@ -104,7 +106,7 @@ func (j *job) open(s Scenario, check func(Endpoint) error, targets ...Target) ([
 		}
 	}
 
-	unlock, err := lockLive(j.ctx, false, endpoints...)
+	unlock, err := lockLive(j.ctx, j.sharding.agreed, endpoints...)
 	if err != nil {
 		return nil, err
 	}

@@ -15,10 +15,16 @@ import (
 // A failed request also fails it, unless an ErrorRate or Goodput SLO is there to judge that.
 // So does a run that is cut short by its budget, or by the approach of go test's -timeout.
 // The test then goes on, with the Result. Bad input stops it before any request is sent.
+//
+// With PERFTEST_SHARD=i/n it sends one share of a live run and skips the rest of the test.
+// With PERFTEST_SHARD=merge it sends nothing, and judges what the shards left.
 func Run(t testing.TB, target Target, s Scenario, slos ...SLO) *Result {
 	t.Helper()
 	j := newJob(t)
 	defer j.close()
+	if e, ok := j.sharding.covers(target); ok {
+		return j.runSharded(e, s, slos)
+	}
 	sd, err := j.openOne(target, s, slos)
 	if err != nil {
 		return refuse(t, j, s, err)
