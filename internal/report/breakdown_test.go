@@ -13,7 +13,7 @@ import (
 )
 
 func TestBreakdownAddsUpToMeanTTFT(t *testing.T) {
-	r := runOf(4, func(q *metrics.Request, waits []time.Duration) {
+	r := runOf(4, func(q *metrics.Request, _ []time.Duration) {
 		switch q.ID {
 		case 0:
 			q.CapWait, q.Sent, q.Connect, q.TCP = 30*ms+1, q.Due+36*ms+2, 9*ms+1, 3*ms
