@@ -22,6 +22,7 @@ type command struct {
 var commands = []command{
 	{"mock", "serve a mock model", runMock},
 	{"report", "gather the results in a directory into one summary and page", runReport},
+	{"leaderboard", "rank the providers in a history directory", runLeaderboard},
 }
 
 // errUsage is returned by a command that has already said what is wrong with its arguments.
