@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,7 +67,7 @@ func (rs rankings) figure(s measure.Stat) string {
 }
 
 func format(m *measure.Metric, v measure.Value) string {
-	return when(v.Estimated, "~") + m.Unit.Format(v.X)
+	return when(v.Estimated && !math.IsInf(v.X, 0), "~") + m.Unit.Format(v.X)
 }
 
 func headlines(rs rankings) (figures []page.Figure) {

@@ -43,6 +43,7 @@ func TestEstimatesAndBundlesAreMarked(t *testing.T) {
 	assert.Contains(t, estimated, `| TPOT | \~20ms |`)
 	assert.Contains(t, estimated, "marks an estimate")
 	assert.NotContains(t, viewOf(passing()).markdown(), "estimate")
+	assert.Equal(t, "infinite", format(measure.TPOT, measure.Value{X: math.Inf(1), Estimated: true}))
 
 	bundled := viewOf(runOf(3, func(q *metrics.Request, _ []time.Duration) { q.OutputTokens = 44 })).markdown()
 	assert.Contains(t, bundled, "tokens per event: 4, so events bundle tokens")
