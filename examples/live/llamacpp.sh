@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Runs the live example against a real llama.cpp on loopback. It needs Go and micromamba.
+# llama.cpp is installed once, into .cache or $STREAMSLO_CACHE.
+#
+#	examples/live/llamacpp.sh                    # the live example
+#	examples/live/llamacpp.sh ./examples/twin    # or any arguments of go test, from the repository's root
+
+# shellcheck source=examples/live/server.sh
+source "$(dirname "$0")/server.sh"
+
+conda_install llama.cpp 9222
+write_model
+# One thread leaves a core to the client. The four slots share the context.
+start "$bin/llama-server" -m "$run/tiny.gguf" --alias tiny --host 127.0.0.1 --port 0 \
+	--offline --no-ui -t 1 -c 4096 -np 4 --metrics
+
+export LIVE_SERVER=llama.cpp PERFTEST_METRICS_URL=/metrics
+go_test "$@"
