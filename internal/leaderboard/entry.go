@@ -113,7 +113,9 @@ func Summarize(c Cell, r *metrics.Result) Outcome {
 		o.Figures[m.Key] = figureOf(m.Stat, r)
 	}
 	for _, w := range r.Warnings {
-		o.Warnings = append(o.Warnings, text.Cut(w, maxText))
+		if !strings.HasPrefix(w, "events bundle tokens") { // most providers do, and it changes none of these figures
+			o.Warnings = append(o.Warnings, text.Cut(w, maxText))
+		}
 	}
 	return o
 }

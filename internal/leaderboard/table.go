@@ -66,7 +66,7 @@ func (b Board) asides() (lines []string) {
 
 func (b Board) table(all []*standing) page.Table {
 	t := page.Table{
-		Head:  []string{"#", "Provider", b.Metric.Stat.Name(), "Collections", "Failed", "Tokens out", "$/Mtok in", "cached", "out", "$/hour", "Model"},
+		Head:  []string{"#", "Provider", b.Metric.Stat.Name(), "Collections", "Failed", "Tokens out", "$/Mtok in", "$/Mtok cached", "$/Mtok out", "$/hour", "Model"},
 		Align: "rlrrrrrrrrl",
 	}
 	for _, s := range all {
