@@ -25,7 +25,7 @@ type Backend interface {
 
 // A Call is one request to a [Backend].
 type Call struct {
-	// Chat has the endpoint's Model.
+	// Chat has the endpoint's Model, and the length limit in both MaxTokens and MaxCompletionTokens.
 	Chat openai.ChatCompletionRequest
 	// Emit notes that output has just arrived. Call it at once, and not after Generate has returned.
 	Emit func(Token)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/streamslo/streamslo/internal/callsite"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/text"
@@ -33,7 +34,7 @@ func Sweep(t *testing.T, target Target, s Scenario, loads []Load, slos ...SLO) [
 	for _, s.Load = range loads {
 		t.Run(subtestName(Scenario{Load: s.Load}), func(t *testing.T) {
 			t.Helper()
-			j.test.Name, j.test.Rerun = t.Name(), strings.Replace(whole.Rerun, rerun(j.t), rerun(t), 1)
+			j.test.Name, j.test.Rerun = t.Name(), strings.Replace(whole.Rerun, callsite.Rerun(j.t), callsite.Rerun(t), 1)
 			r, err := sd.step(t, s, slos)
 			if r == nil {
 				refuse(t, j, s, err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/streamslo/streamslo/assertions"
@@ -73,7 +74,7 @@ func (c *comparer) run(pair Pair) (Comparison, error) {
 	if c.sides, err = c.job.open(c.scenario, c.check, pair.Base, pair.Candidate); err != nil {
 		return Comparison{}, err
 	}
-	if c.sides[0].link == nil || c.sides[0].link.virtual {
+	if c.sides[0].link == nil { // simulated, so a second block would add nothing
 		looks = []int{1}
 	}
 	var got Comparison
@@ -143,7 +144,7 @@ func (c *comparer) addBlock() (complete bool, err error) {
 	for _, i := range [2][2]int{{0, 1}, {1, 0}}[n%2] { // AB, then BA, so that a steady drift cancels
 		r := &Result{Scenario: s.describe()}
 		if p.salt != nil {
-			p.tag = tag(*p.salt) + [2]string{"1", "2"}[i]
+			p.tag = strconv.Itoa(i+1) + tag(*p.salt)
 		}
 		if complete {
 			if r, err = c.sides[i].run(c.job.t, s, p); r == nil {

@@ -31,8 +31,9 @@ const (
 // A conversation draws requests from the workload and sends them.
 type conversation struct {
 	*runner
-	draw  Draw
-	turns int
+	draw   Draw
+	turns  int
+	tagged bool
 
 	// The prepared turn.
 	request Request
@@ -82,12 +83,16 @@ func (c *conversation) prepare() (err error) {
 	if c.asked = c.request.InputTokens; c.asked == 0 {
 		c.asked = countWords(&c.chat)
 	}
-	if c.tag != "" && (c.tagAll || c.request.InputTokens == 0) {
+	if c.draw.Turn == 0 { // later turns must keep the first one's prefix
+		c.tagged = c.tag != "" && (c.tagAll || c.request.InputTokens == 0)
+	}
+	if c.tagged {
 		c.chat.Messages = tagged(c.tag, c.chat.Messages)
 	}
 	if c.client != nil {
 		c.body, err = c.client.Encode(&c.chat)
 	} else {
+		c.chat.MaxTokens, c.chat.MaxCompletionTokens = limit, limit
 		c.body.JSON, err = json.Marshal(c.chat) // only for its size
 	}
 	if err != nil {

@@ -38,6 +38,8 @@ func FromEnv(t testing.TB) Endpoint {
 	switch {
 	case e.URL == "" && required:
 		t.Fatal("PERFTEST_REQUIRE_LIVE is set but PERFTEST_URL is not: set it to the endpoint to test")
+	case e.URL == "" && env.text("PERFTEST_SHARD") != "":
+		t.Fatal("PERFTEST_SHARD is set but PERFTEST_URL is not: give the shards and the merge the same URL")
 	case env.err != nil:
 		t.Fatal(env.err)
 	case e.URL == "":

@@ -10,6 +10,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/bubble"
 	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/callsite"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -30,7 +31,7 @@ var errNearTimeout = errors.New("go test's -timeout was about to expire: raise i
 
 // newJob starts a call. Close it after use.
 func newJob(t testing.TB) *job {
-	j := &job{t: t, ctx: t.Context(), test: locate(t)}
+	j := &job{t: t, ctx: t.Context(), test: callsite.Of(t)}
 	if real := underlyingT(t); real != nil && !bubble.Inside() {
 		if deadline, ok := real.Deadline(); ok {
 			// Past the deadline the binary panics, and the figures are lost.

@@ -126,7 +126,13 @@ func (l *link) watchServer(ctx context.Context) func(*Result) {
 			after, err = read()
 		}
 		if err == nil {
-			r.Server, err = servermetrics.Change(before, after, len(r.Requests))
+			answered := 0
+			for i := range r.Requests {
+				if q := &r.Requests[i]; q.Failure == nil || q.Events > 0 {
+					answered++
+				}
+			}
+			r.Server, err = servermetrics.Change(before, after, answered)
 		}
 		if err != nil {
 			r.Warnings = append(r.Warnings, "no server metrics from Endpoint.MetricsURL: "+text.Cut(l.safe(err.Error()), maxMessage))

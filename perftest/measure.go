@@ -22,7 +22,7 @@ import (
 // For bad input it returns only an error. If ctx ends or the budget runs out, it returns
 // both an error and what it has, marked as Incomplete. Nothing that it started outlives it.
 func Measure(ctx context.Context, e Endpoint, s Scenario) (*Result, error) {
-	if err := errors.Join(s.validate(), e.ready()); err != nil {
+	if err := errors.Join(s.validate(), e.ready(), unsharded(e)); err != nil {
 		return nil, err
 	}
 	unlock, err := lockLive(ctx, false, e)
@@ -124,14 +124,8 @@ func (rn *runner) plan(shape load.Shape, warmup bool) load.Plan {
 	}
 }
 
-// warmUp sends the warm-up from as many users as the load has, or a few for an open loop.
 func (rn *runner) warmUp() {
-	shape := rn.scenario.Load.shape
-	users := min(4, cmp.Or(shape.Cap, 4))
-	if shape.Closed() {
-		users = int(shape.Peak())
-	}
-	plan := rn.plan(Users(min(users, rn.scenario.Warmup)).shape, true)
+	plan := rn.plan(Users(rn.scenario.warmupUsers()).shape, true)
 	plan.Requests = rn.scenario.Warmup
 	rn.halt(plan.Run(rn.issuing))
 }

@@ -2,6 +2,7 @@ package perftest
 
 import (
 	"errors"
+	"flag"
 	"math"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/streamslo/streamslo/internal/callsite"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report"
@@ -26,7 +28,7 @@ func reportDir() string {
 	if dir == "" || filepath.IsAbs(dir) {
 		return dir
 	}
-	return filepath.Join(above("go.mod"), dir)
+	return filepath.Join(callsite.ModuleRoot(), dir)
 }
 
 // conclude tells t the outcome of a judged run, and leaves its files. curve is the sweep that it is in.
@@ -107,3 +109,11 @@ func refuse(t testing.TB, j *job, s Scenario, err error) *Result {
 	t.Fatalf("%s", strings.Join(lines, "\n"))
 	return r
 }
+
+// testFlag reports whether one of go test's own flags is on. Outside a test binary none is.
+func testFlag(name string) bool {
+	f := flag.Lookup("test." + name)
+	return f != nil && f.Value.String() != "false"
+}
+
+func verbose() bool { return testFlag("v") }

@@ -40,6 +40,14 @@ type Scenario struct {
 
 func (s Scenario) timeout() time.Duration { return cmp.Or(s.Timeout, defaultTimeout) }
 
+// warmupUsers is as many users as the load has, or a few for an open loop.
+func (s Scenario) warmupUsers() int {
+	if shape := s.Load.shape; shape.Closed() {
+		return min(s.Warmup, int(shape.Peak()))
+	}
+	return min(s.Warmup, 4, cmp.Or(s.Load.shape.Cap, 4))
+}
+
 func (s Scenario) validate() error {
 	if err := s.Load.shape.Validate(s.Requests, s.Duration); err != nil {
 		return err

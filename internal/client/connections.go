@@ -84,6 +84,7 @@ func (cs *connections) get(ctx context.Context, network, addr string, secure boo
 		defer cs.mu.Unlock()
 		c := cs.spare[0]
 		cs.spare = cs.spare[1:]
+		gotSpare(ctx)
 		return c, nil
 	}
 	cs.mu.Unlock()

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -88,7 +87,7 @@ func (c *Client) attempt(outer context.Context, call Call, rd *reader, o *Outcom
 	ctx, cancel := context.WithCancel(outer)
 	defer cancel()
 	var t trace
-	req, err := c.request(httptrace.WithClientTrace(ctx, t.hooks()), http.MethodPost, c.target, bytes.NewReader(call.Body.JSON))
+	req, err := c.request(t.attach(ctx), http.MethodPost, c.target, bytes.NewReader(call.Body.JSON))
 	var resp *http.Response
 	if err == nil {
 		req.Close = c.reuse.off.Load()

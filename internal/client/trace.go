@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/tls"
 	"net"
 	"net/http/httptrace"
@@ -17,6 +18,7 @@ type trace struct {
 type connInfo struct {
 	conn             net.Conn
 	reused, answered bool
+	spare            bool // the connection was opened ahead
 	idle             time.Duration
 	getConn, gotConn time.Time
 	dns, tcp, tls    phase
@@ -50,14 +52,23 @@ func (t *trace) begin(p *phase) {
 // end ignores a dial that lost the race to a connection freed by another request.
 func (t *trace) end(p *phase) {
 	t.update(func() {
-		if t.gotConn.IsZero() && !p.began.IsZero() {
+		if t.gotConn.IsZero() && !p.began.IsZero() && !t.spare {
 			p.took = time.Since(p.began)
 		}
 	})
 }
 
-func (t *trace) hooks() *httptrace.ClientTrace {
-	return &httptrace.ClientTrace{
+type traceKey struct{}
+
+// gotSpare tells the request behind a dial that the handshake which net/http is about to report is long done.
+func gotSpare(ctx context.Context) {
+	if t, ok := ctx.Value(traceKey{}).(*trace); ok {
+		t.update(func() { t.spare = true })
+	}
+}
+
+func (t *trace) attach(ctx context.Context) context.Context {
+	return httptrace.WithClientTrace(context.WithValue(ctx, traceKey{}, t), &httptrace.ClientTrace{
 		GetConn:           func(string) { t.update(func() { t.connInfo = connInfo{getConn: time.Now()} }) },
 		DNSStart:          func(httptrace.DNSStartInfo) { t.begin(&t.dns) },
 		DNSDone:           func(httptrace.DNSDoneInfo) { t.end(&t.dns) },
@@ -69,5 +80,5 @@ func (t *trace) hooks() *httptrace.ClientTrace {
 			t.update(func() { t.gotConn, t.conn, t.reused, t.idle = time.Now(), info.Conn, info.Reused, info.IdleTime })
 		},
 		GotFirstResponseByte: func() { t.update(func() { t.answered = true }) },
-	}
+	})
 }

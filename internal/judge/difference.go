@@ -121,12 +121,13 @@ func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metric
 	}
 
 	var c infer.Change
-	if allBase.Virtual {
+	exact := allBase.Virtual && len(base) == 1
+	if exact {
 		c = infer.Exact(was.X, now.X, d.rule())
 	} else {
 		c = d.paired(base, candidate, looks)
 	}
-	d.report(&v, c, "base", allBase.Virtual)
+	d.report(&v, c, "base", exact)
 	if c.Decision == infer.Undecided && c.Factor > 0 {
 		v.Needs = int(math.Ceil(c.Factor * float64(len(allCandidate.Requests))))
 		addDetail(&v, fmt.Sprintf("it needs about %s a side (%.0f blocks): raise Pair.MaxBlocks or Scenario.Requests",

@@ -111,7 +111,9 @@ func (sc *scope) evidence() (estimated bool, partial error) {
 		if q.Failure != nil {
 			continue
 		}
-		estimated = estimated || needs&Output != 0 && q.OutputEstimated || needs&Input != 0 && q.InputEstimated
+		if !q.Cancelled || sc.Metric.Needs != 0 && sc.Metric.run != nil { // only totals count a cancelled reply's tokens
+			estimated = estimated || needs&Output != 0 && q.OutputEstimated || needs&Input != 0 && q.InputEstimated
+		}
 		switch tpot, ok := q.TPOT(); {
 		case needs&Stream != 0 && q.Events == 0:
 			plain++

@@ -27,7 +27,8 @@ func Clean(s string) string {
 			b.WriteRune(r)
 		}
 	}
-	return b.String()
+	// GitHub Actions obeys this sequence anywhere in a line of output.
+	return strings.ReplaceAll(b.String(), "##[", `##\[`)
 }
 
 // Cut shortens s to about limit bytes, between characters. The result does not keep s alive.

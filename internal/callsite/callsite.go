@@ -1,22 +1,33 @@
-package perftest
+// Package callsite says which test is calling, from where, and how to run it again.
+package callsite
 
 import (
-	"flag"
 	"os"
+	"path"
 	"path/filepath"
 	"reflect"
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// locate says which test is calling, from where, and how to run it again.
-func locate(t testing.TB) metrics.Test {
-	test := metrics.Test{Name: t.Name(), Rerun: rerun(t)}
-	library := strings.TrimSuffix(reflect.TypeFor[Endpoint]().PkgPath(), "perftest")
+// remembered maps a test's name to its call of this library.
+var remembered sync.Map
+
+// Remember notes the caller for the subtests that this library starts under t, whose stacks have no user in them.
+func Remember(t testing.TB) {
+	remembered.Store(t.Name(), Of(t))
+	t.Cleanup(func() { remembered.Delete(t.Name()) })
+}
+
+// Of describes the user's call that is on the stack.
+func Of(t testing.TB) metrics.Test {
+	test := metrics.Test{Name: t.Name(), Rerun: Rerun(t)}
+	library := strings.TrimSuffix(reflect.TypeFor[metrics.Test]().PkgPath(), "perftest/metrics")
 	var pcs [64]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
 	for more := true; more; {
@@ -27,6 +38,12 @@ func locate(t testing.TB) metrics.Test {
 			test.Package, test.File, test.Line = packageOf(f.Function), repoPath(f.File), f.Line
 		}
 		more = more && !inTest
+	}
+	for name := path.Dir(t.Name()); test.File == "" && name != "." && name != "/"; name = path.Dir(name) {
+		if found, ok := remembered.Load(name); ok {
+			parent := found.(metrics.Test)
+			test.Package, test.File, test.Line = parent.Package, parent.File, parent.Line
+		}
 	}
 	return test
 }
@@ -65,11 +82,11 @@ func repoPath(file string) string {
 	return filepath.Base(file)
 }
 
-// rerun is the command that runs t alone, from the module's root.
-func rerun(t testing.TB) string {
+// Rerun is the command that runs t alone, from the module's root.
+func Rerun(t testing.TB) string {
 	pkg := "."
 	if dir, err := os.Getwd(); err == nil {
-		if rel, err := filepath.Rel(above("go.mod"), dir); err == nil && rel != "." {
+		if rel, err := filepath.Rel(ModuleRoot(), dir); err == nil && rel != "." {
 			pkg = "./" + filepath.ToSlash(rel)
 		}
 	}
@@ -89,10 +106,5 @@ func rerun(t testing.TB) string {
 
 func shellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
-// testFlag reports whether one of go test's own flags is on. Outside a test binary none is.
-func testFlag(name string) bool {
-	f := flag.Lookup("test." + name)
-	return f != nil && f.Value.String() != "false"
-}
-
-func verbose() bool { return testFlag("v") }
+// ModuleRoot is the directory of the module under test, or "" outside one.
+func ModuleRoot() string { return above("go.mod") }
