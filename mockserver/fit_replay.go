@@ -63,7 +63,8 @@ func (o *observed) replay(c Config) timings {
 	return timingsOf(got)
 }
 
-// timings are a run's distributions, sorted, in nanoseconds.
+// timings are a run's distributions, sorted, in nanoseconds. The TTFTs of short prompts and of long ones
+// are sorted apart, or a spread that comes of jitter could be taken for prefill.
 type timings struct {
 	ttft, tpot, stall []float64
 	window            float64
@@ -71,15 +72,26 @@ type timings struct {
 
 func timingsOf(requests []sighting) timings {
 	var t timings
+	var words, short, long []float64
 	for _, q := range requests {
-		t.ttft = append(t.ttft, float64(q.first-q.sent))
+		words = append(words, float64(q.words))
+	}
+	typical := median(words)
+	for _, q := range requests {
+		if wait := float64(q.first - q.sent); float64(q.words) < typical {
+			short = append(short, wait)
+		} else {
+			long = append(long, wait)
+		}
 		if q.tokens > 1 && q.events > 1 {
 			t.tpot = append(t.tpot, float64(q.done-q.first)/float64(q.tokens-1))
 			t.stall = append(t.stall, float64(q.silence))
 		}
 		t.window = max(t.window, float64(q.done-requests[0].sent))
 	}
-	slices.Sort(t.ttft)
+	slices.Sort(short)
+	slices.Sort(long)
+	t.ttft = append(short, long...)
 	slices.Sort(t.tpot)
 	slices.Sort(t.stall)
 	return t

@@ -56,6 +56,8 @@ func TestFitRecoversKnownConfigs(t *testing.T) {
 			want: mockserver.Config{TTFT: 200 * ms, TPOT: 20 * ms, Slots: 3}},
 		"prompts of one size": {tolerance: 0.1, workload: fixtures.Varied(fixtures.Fixed(300), fixtures.Uniform(15, 45)),
 			want: mockserver.Config{TTFT: 100 * ms, TPOT: 10 * ms, PrefillPerToken: 500 * us, PrefillChunk: 150, Slots: 4}},
+		"jitter is not taken for prefill": {tolerance: 0.15,
+			want: mockserver.Config{TTFT: 280 * ms, TPOT: 15 * ms, Jitter: 0.25}},
 		"jitter": {tolerance: 0.15,
 			want: mockserver.Config{TTFT: 100 * ms, TPOT: 20 * ms, TPOTPerReply: 4 * ms, PrefillPerToken: 500 * us, Slots: 4, Jitter: 0.3}},
 	} {
