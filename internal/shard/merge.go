@@ -32,10 +32,12 @@ func Collect(p Place, facts Facts, maxAge time.Duration) (*Set, error) {
 	if err := s.refresh(); err != nil {
 		return nil, err
 	}
-	want := Terms{Facts: facts}
+	want, peer := Terms{Facts: facts}, 0
 	for _, index := range slices.Sorted(maps.Keys(s.members)) {
-		if joined := s.members[index].steps[stepJoined]; joined != nil && want.Shards == 0 {
-			want.Shards, want.Limits = joined.Shards, joined.Limits
+		if joined := s.members[index].steps[stepJoined]; joined != nil {
+			if want.Shards, want.Limits, peer = joined.Shards, joined.Limits, index; joined.Facts != nil {
+				break
+			}
 		}
 	}
 	switch {
@@ -45,7 +47,7 @@ func Collect(p Place, facts Facts, maxAge time.Duration) (*Set, error) {
 	case want.Shards == 0:
 		return nil, fmt.Errorf("no shard of this test is in %s: run it with PERFTEST_SHARD=0/n to n-1/n first, with the same PERFTEST_REPORT_DIR and -count", p)
 	}
-	if err := s.check(want, "this merge"); err != nil {
+	if err := s.check(want, "this merge", peer); err != nil {
 		return nil, err
 	}
 	if lacking := s.lacking(want.Shards, stepJoined); lacking != "" {
@@ -77,9 +79,10 @@ func (s *Set) load(n int) (results []*metrics.Result, ended time.Time, err error
 		if left.Run != run || !left.Started.Equal(r.Started) {
 			return nil, ended, fmt.Errorf("the shards here are a mix of different runs: %s", startOver(s.dir))
 		}
-		if results = append(results, r); r.Target.Model != results[0].Target.Model {
+		results = append(results, r)
+		if first := results[0]; r.Target.Model != first.Target.Model && r.Incomplete+first.Incomplete == "" {
 			return nil, ended, fmt.Errorf("shard %d found the model %q and shard 0 found %q: set PERFTEST_MODEL, and %s",
-				i, r.Target.Model, results[0].Target.Model, startOver(s.dir))
+				i, r.Target.Model, first.Target.Model, startOver(s.dir))
 		}
 		if left.At.After(ended) {
 			ended = left.At

@@ -62,7 +62,7 @@ func (s *Seat) await(ctx context.Context, step, verb string) error {
 		if err := s.refresh(); err != nil {
 			return err
 		}
-		if err := s.check(s.terms, fmt.Sprint("shard ", s.me.index)); err != nil {
+		if err := s.check(s.terms, fmt.Sprint("shard ", s.me.index), s.me.index); err != nil {
 			return err
 		}
 		lacking, waited := s.lacking(s.terms.Shards, step), time.Since(began)
