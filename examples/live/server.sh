@@ -25,6 +25,7 @@ stop() {
 		sleep 0.1
 	done
 	kill -KILL -- "-$1" 2>/dev/null || true
+	wait "$1" 2>/dev/null || true
 }
 
 finish() {
