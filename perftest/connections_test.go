@@ -61,9 +61,10 @@ func TestNothingOutlivesARun(t *testing.T) {
 		model.ServeHTTP(w, r)
 	}))
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			opened.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			closed.Add(1)
 		}
 	}

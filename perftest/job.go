@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"testing"
 	"time"
 
@@ -32,8 +33,8 @@ var errNearTimeout = errors.New("go test's -timeout was about to expire: raise i
 // newJob starts a call. Close it after use.
 func newJob(t testing.TB) *job {
 	j := &job{t: t, ctx: t.Context(), test: callsite.Of(t)}
-	if real := underlyingT(t); real != nil && !bubble.Inside() {
-		if deadline, ok := real.Deadline(); ok {
+	if inner := underlyingT(t); inner != nil && !bubble.Inside() {
+		if deadline, ok := inner.Deadline(); ok {
 			// Past the deadline the binary panics, and the figures are lost.
 			margin := min(max(time.Until(deadline)/10, time.Second), 20*time.Second, time.Until(deadline)/2)
 			var cancel func()
@@ -82,7 +83,7 @@ func (j *job) open(s Scenario, check func(Endpoint) error, targets ...Target) ([
 	}
 	sides := make([]*side, len(targets))
 	endpoints := make([]Endpoint, len(targets))
-	var real []int
+	var direct []int // the targets that are not simulated
 	for i, target := range targets {
 		sides[i] = &side{job: j, check: check}
 		if p, ok := target.(*Endpoint); ok && p != nil {
@@ -98,21 +99,21 @@ func (j *job) open(s Scenario, check func(Endpoint) error, targets ...Target) ([
 			if err := target.ready(); err != nil {
 				return nil, err
 			}
-			endpoints[i], real = target, append(real, i)
-			if target.live() {
-				j.test.Rerun += " -count=1"
-			}
+			endpoints[i], direct = target, append(direct, i)
 		default:
 			return nil, fmt.Errorf("the target is %T: give an Endpoint or a Simulated", target)
 		}
 	}
 
+	if slices.ContainsFunc(endpoints, Endpoint.live) {
+		j.test.Rerun += " -count=1"
+	}
 	unlock, err := lockLive(j.ctx, j.sharding.agreed, endpoints...)
 	if err != nil {
 		return nil, err
 	}
 	j.cleanups = append(j.cleanups, unlock)
-	for _, i := range real {
+	for _, i := range direct {
 		l, err := connect(j.ctx, endpoints[i])
 		if err != nil {
 			return nil, err

@@ -42,14 +42,17 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, use func(context.Co
 	out.Store(new(outcome))
 	err := bubble.Run(ctx, t, func(ctx context.Context, t *testing.T, b *bubble.Bubble) {
 		w := worldOf(t)
-		w.bubble, w.network.Stray = b, func(addr string) { b.Escape("a handler tried to reach " + addr) }
+		var stray atomic.Pointer[string]
+		w.bubble, w.network.Stray = b, func(addr string) { stray.Store(&addr) }
 		e := sim(t)
 		if err := w.holds(e); err != nil {
 			out.Store(&outcome{err: err})
 			return
 		}
 		r, err := use(ctx, e, simulation{settle: synctest.Wait, beat: b.Beat})
-		if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailed(r) {
+		if addr := stray.Load(); r != nil && addr != nil {
+			r.Warnings = append(r.Warnings, "a connection to "+*addr+" was refused: under Simulated, only endpoints from Serve can be reached")
+		} else if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailed(r) {
 			r.Warnings = append(r.Warnings, "every request failed, and an endpoint from Serve was never reached: "+
 				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client")
 		}
@@ -93,20 +96,22 @@ func allFailed(r *Result) bool {
 }
 
 // underlyingT finds the *testing.T that synctest needs. Other TBs can only be made by embedding one.
-func underlyingT(tb testing.TB) *testing.T {
-	for tb != nil {
-		if t, ok := tb.(*testing.T); ok {
-			return t
+func underlyingT(tb testing.TB) *testing.T { return embeddedT(reflect.ValueOf(tb)) }
+
+func embeddedT(v reflect.Value) *testing.T {
+	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
+		if v.Type() == reflect.TypeFor[*testing.T]() && v.CanInterface() {
+			return v.Interface().(*testing.T)
 		}
-		v := reflect.Indirect(reflect.ValueOf(tb))
-		if tb = nil; v.Kind() != reflect.Struct {
-			break
-		}
-		for field, value := range v.Fields() {
-			if field.Anonymous && value.CanInterface() {
-				if inner, ok := value.Interface().(testing.TB); ok {
-					tb = inner
-				}
+		v = v.Elem()
+	}
+	if v.Kind() != reflect.Struct {
+		return nil
+	}
+	for field, value := range v.Fields() {
+		if field.Anonymous {
+			if t := embeddedT(value); t != nil {
+				return t
 			}
 		}
 	}

@@ -105,21 +105,23 @@ func TestServeInsideTheUsersOwnBubble(t *testing.T) {
 }
 
 func TestRealSocketsAreRefusedInASimulation(t *testing.T) {
-	real := httptest.NewServer(mockserver.New(mockserver.Config{TTFT: 500 * ms}))
-	defer real.Close()
+	outside := httptest.NewServer(mockserver.New(mockserver.Config{TTFT: 500 * ms}))
+	defer outside.Close()
+	shared := new(http.Transport)
+	defer shared.CloseIdleConnections() // fatal, had a connection from a bubble been left in it
 	for name, c := range map[string]struct {
 		target perftest.Simulated
 		want   string
 	}{
-		"as the endpoint": {func(testing.TB) perftest.Endpoint { return perftest.Endpoint{URL: real.URL} }, "only an endpoint that Serve made"},
+		"as the endpoint": {func(testing.TB) perftest.Endpoint { return perftest.Endpoint{URL: outside.URL} }, "only an endpoint that Serve made"},
 		"dialled by a handler": {func(t testing.TB) perftest.Endpoint {
-			return perftest.Serve(t, proxyTo(real.URL, &http.Transport{DisableKeepAlives: true}))
+			return perftest.Serve(t, proxyTo(outside.URL, shared))
 		}, "dialled 127.0.0.1"},
-		"dialled through a served client": {func(t testing.TB) perftest.Endpoint {
-			return perftest.Serve(t, proxyTo(real.URL, perftest.Serve(t, http.NotFoundHandler()).Client.Transport))
-		}, "tried to reach 127.0.0.1"},
+		"a served endpoint without its client": {func(t testing.TB) perftest.Endpoint {
+			return perftest.Serve(t, proxyTo(mock(steady)(t).URL, new(http.Transport)))
+		}, "dialled 127.0.0.1:0"},
 		"dialled outside the request's context": {func(t testing.TB) perftest.Endpoint {
-			proxy := proxyTo(real.URL, &http.Transport{DisableKeepAlives: true})
+			proxy := proxyTo(outside.URL, &http.Transport{DisableKeepAlives: true})
 			return perftest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				proxy.ServeHTTP(w, r.WithContext(t.Context()))
 			}))
@@ -129,6 +131,30 @@ func TestRealSocketsAreRefusedInASimulation(t *testing.T) {
 		assert.True(t, seen.failed, name)
 		assert.Contains(t, seen.String(), c.want, name)
 	}
+}
+
+func TestAnAddressOutsideTheSimulationIsRefused(t *testing.T) {
+	r := perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+		return perftest.Serve(t, proxyTo("http://127.0.0.1:1", mock(steady)(t).Client.Transport))
+	}), oneRequest(2), anyErrors)
+	assert.Equal(t, http.StatusBadGateway, r.Requests[0].Failure.Status)
+	assert.Contains(t, r.Warnings[0], "a connection to 127.0.0.1:1 was refused")
+}
+
+func TestChildFatalInSimulation(t *testing.T) {
+	onlyAsChild(t)
+	perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+		t.Fatal("no fixture")
+		return perftest.Endpoint{}
+	}), oneRequest(2))
+	t.Log("went on")
+}
+
+func TestAFatalInsideASimulationStopsTheTest(t *testing.T) {
+	out, code := child(t, nil, "-test.run=^TestChildFatalInSimulation$")
+	assert.Equal(t, 1, code)
+	assert.Contains(t, out, "no fixture")
+	assert.NotContains(t, out, "went on")
 }
 
 func TestAHungSimulationSaysWhy(t *testing.T) {

@@ -4,11 +4,14 @@ package bubble
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http/httptrace"
+	"runtime"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,8 +47,8 @@ type Bubble struct {
 // Beat tells the watchdog that the simulation is moving.
 func (b *Bubble) Beat() { b.beats.Add(1) }
 
-// Escape ends the simulation because something in it reached for the real network.
-func (b *Bubble) Escape(what string) {
+// escape ends the simulation because something in it reached for the real network.
+func (b *Bubble) escape(what string) {
 	err := fmt.Errorf("%s inside Simulated, where the real network takes no time and timeouts never fire: "+
 		"serve the upstream with perftest.Serve and give the handler that endpoint's Client, or drop Simulated to use the real clock", what)
 	b.stop.CompareAndSwap(nil, &err)
@@ -55,8 +58,24 @@ func (b *Bubble) Escape(what string) {
 // Guard returns a context under which a real dial ends the simulation.
 func (b *Bubble) Guard(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		DNSStart:     func(info httptrace.DNSStartInfo) { b.Escape("a handler looked up " + info.Host) },
-		ConnectStart: func(_, addr string) { b.Escape("a handler dialled " + addr + " for itself") },
+		DNSStart:     func(info httptrace.DNSStartInfo) { b.escape("a handler looked up " + info.Host) },
+		ConnectStart: func(_, addr string) { b.escape("a handler dialled " + addr + " for itself") },
+		GotConn: func(info httptrace.GotConnInfo) {
+			conn := info.Conn
+			if secure, ok := conn.(*tls.Conn); ok {
+				conn = secure.NetConn()
+			}
+			if _, socket := conn.(syscall.Conn); !socket {
+				return
+			}
+			b.escape("a handler used a real connection to " + conn.RemoteAddr().String())
+			// Left in a shared pool, it would carry channels across the bubble's edge, which is fatal.
+			// Yielding lets its goroutines end: there is no way to wait for real time in here.
+			_ = conn.Close()
+			for range 10_000 {
+				runtime.Gosched()
+			}
+		},
 	})
 }
 
@@ -141,7 +160,7 @@ func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 		all := b.goroutines()
 		wait = min(max(2*wait, 10*time.Since(began)), 10*watchTick+10*time.Since(began))
 		if g := find(all, goroutine.onSocket); g != nil {
-			b.Escape("a goroutine waited on a real socket" + g.where())
+			b.escape("a goroutine waited on a real socket" + g.where())
 		}
 		switch blocked := find(all, goroutine.holdsClock); {
 		case blocked == nil || find(all, goroutine.busy) != nil:

@@ -156,7 +156,7 @@ func Redactor(u *url.URL, key string, header http.Header) text.Redactor {
 
 var (
 	secretName = regexp.MustCompile(`(?i)auth|key|token|secret|cookie|pass|sig|cred`)
-	keyLike    = regexp.MustCompile(`^(sk[-_].{6,}|.*[A-Za-z0-9_]{24,}.*)$`)
+	keyLike    = regexp.MustCompile(`^sk[-_].{6}|\w{24}|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`)
 )
 
 // A Body is an encoded request.

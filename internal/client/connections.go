@@ -133,7 +133,10 @@ func (c *Client) Preconnect(ctx context.Context, n int) {
 	var dialers sync.WaitGroup
 	for d := range min(n, dialsAtOnce) {
 		dialers.Go(func() {
-			for i := d; i < n && cs.openSpare(ctx, addr, secure); i += dialsAtOnce {
+			for i := d; i < n; i += dialsAtOnce {
+				if !cs.openSpare(ctx, addr, secure) {
+					return
+				}
 			}
 		})
 	}
