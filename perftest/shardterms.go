@@ -113,13 +113,13 @@ func (sh sharding) divides(s Scenario) error {
 // Even shares would cut short a run that fits its budget, whenever the users do not divide evenly.
 func (sh sharding) weights(s Scenario) shard.Weights {
 	shape, w := s.Load.shape, make(shard.Weights, sh.count)
-	users, warming := sh.count, min(4, cmp.Or(shape.Cap, 4))
+	users := sh.count
 	if shape.Closed() {
-		users, warming = int(shape.Peak()), int(shape.Peak())
+		users = int(shape.Peak())
 	}
 	w.Deal(cmp.Or(s.requests(), users), users)
 	if s.requests() > 0 {
-		w.Deal(s.Warmup, min(warming, s.Warmup))
+		w.Deal(s.Warmup, s.warmupUsers())
 	}
 	return w
 }
