@@ -67,10 +67,10 @@ func (n *Network) Dial(ctx context.Context, _, addr string) (net.Conn, error) {
 		return nil, fmt.Errorf("dial %s: not an endpoint from perftest.Serve in this simulation", addr)
 	}
 	l.reached.Store(true)
-	near, far := net.Pipe()
+	near, far := pipe(clientAddr, l.addr)
 	select {
-	case l.conns <- conn{far, l.addr, clientAddr}:
-		return conn{near, clientAddr, l.addr}, nil
+	case l.conns <- far:
+		return near, nil
 	case <-l.closed:
 		return nil, fmt.Errorf("dial %s: %w", addr, net.ErrClosed)
 	case <-ctx.Done():
@@ -80,15 +80,6 @@ func (n *Network) Dial(ctx context.Context, _, addr string) (net.Conn, error) {
 
 // One address for every client: a counter would depend on the order of dials.
 var clientAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1}
-
-// conn has addresses that handlers can parse, unlike a bare pipe.
-type conn struct {
-	net.Conn
-	local, remote net.Addr
-}
-
-func (c conn) LocalAddr() net.Addr  { return c.local }
-func (c conn) RemoteAddr() net.Addr { return c.remote }
 
 // A Listener is a [net.Listener] in a Network.
 type Listener struct {

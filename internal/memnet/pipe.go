@@ -1,0 +1,118 @@
+package memnet
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+// A conn is one end of a connection that behaves as [net.Pipe] does: it holds no bytes, so a slow
+// reader holds up the writer. But a write to a waiting reader returns without waiting for that reader
+// to run, which spares a simulation a goroutine switch for every token.
+type conn struct {
+	in, out       *flow
+	local, remote net.Addr
+}
+
+func pipe(a, b net.Addr) (atA, atB net.Conn) {
+	toA, toB := new(flow), new(flow)
+	toA.changed.L, toB.changed.L = &toA.mu, &toB.mu
+	return &conn{toA, toB, a, b}, &conn{toB, toA, b, a}
+}
+
+// A flow is one direction of a connection.
+type flow struct {
+	mu             sync.Mutex
+	changed        sync.Cond
+	reader, writer end
+}
+
+type end struct {
+	busy     bool   // a call is under way
+	rest     []byte // what that call has yet to fill, or to send
+	moved    int
+	closed   bool
+	deadline time.Time
+	timer    *time.Timer
+}
+
+// transfer offers b at one end, and waits until it has moved at least need bytes.
+func (f *flow) transfer(e *end, b []byte, need int) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for e.busy {
+		f.changed.Wait()
+	}
+	e.busy, e.rest, e.moved = true, b, 0
+	defer func() {
+		e.busy, e.rest = false, nil
+		f.changed.Broadcast()
+	}()
+	for e.moved < need {
+		if err := f.problem(e); err != nil {
+			return e.moved, err
+		}
+		n := copy(f.reader.rest, f.writer.rest)
+		if n == 0 {
+			f.changed.Wait()
+			continue
+		}
+		// A read takes from one write only, or what it got would depend on who ran first.
+		f.reader.rest, f.reader.moved = nil, n
+		f.writer.rest, f.writer.moved = f.writer.rest[n:], f.writer.moved+n
+		f.changed.Broadcast()
+	}
+	return e.moved, nil
+}
+
+func (f *flow) problem(e *end) error {
+	switch {
+	case f.reader.closed || e.closed:
+		return io.ErrClosedPipe
+	case f.writer.closed:
+		return io.EOF
+	case !e.deadline.IsZero() && !time.Now().Before(e.deadline):
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
+
+func (f *flow) update(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+	f.changed.Broadcast()
+}
+
+func (f *flow) setDeadline(e *end, t time.Time) error {
+	f.update(func() {
+		if e.deadline = t; e.timer != nil {
+			e.timer.Stop()
+		}
+		if wait := time.Until(t); wait > 0 {
+			e.timer = time.AfterFunc(wait, func() { f.update(func() {}) })
+		}
+	})
+	return nil
+}
+
+func (c *conn) Read(b []byte) (int, error)  { return c.in.transfer(&c.in.reader, b, min(1, len(b))) }
+func (c *conn) Write(b []byte) (int, error) { return c.out.transfer(&c.out.writer, b, len(b)) }
+
+func (c *conn) Close() error {
+	c.in.update(func() { c.in.reader.closed = true })
+	c.out.update(func() { c.out.writer.closed = true })
+	return c.SetDeadline(time.Time{})
+}
+
+func (c *conn) SetDeadline(t time.Time) error {
+	return errors.Join(c.SetReadDeadline(t), c.SetWriteDeadline(t))
+}
+
+func (c *conn) SetReadDeadline(t time.Time) error  { return c.in.setDeadline(&c.in.reader, t) }
+func (c *conn) SetWriteDeadline(t time.Time) error { return c.out.setDeadline(&c.out.writer, t) }
+func (c *conn) LocalAddr() net.Addr                { return c.local }
+func (c *conn) RemoteAddr() net.Addr               { return c.remote }
