@@ -5,6 +5,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -57,9 +58,8 @@ func attribute(pauses []pause, r *metrics.Result) {
 		first := sort.Search(len(pauses), func(i int) bool { return pauses[i].to > q.Sent })
 		end := sort.Search(len(pauses), func(i int) bool { return pauses[i].from > q.Done })
 		if end > first {
-			// A pause may have begun a tick before it was seen. However long the reply,
-			// one moment waits on only a few wake-ups: to connect, to write and to read.
-			q.Doubt = min(before[end]-before[first], 3*r.Generator.LongestPause) + pauseTick
+			// A pause may have begun a tick before it was seen.
+			q.Doubt = min(before[end]-before[first], measure.Wakeups*r.Generator.LongestPause) + pauseTick
 		}
 	}
 }

@@ -2,7 +2,6 @@ package measure
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/streamslo/streamslo/internal/text"
@@ -62,49 +61,4 @@ func (h Health) String() string {
 		s += fmt.Sprintf(", sent %.0f%% of the declared load", 100*h.Delivered)
 	}
 	return s + "): give it more CPU, lower the load or shard the run"
-}
-
-// Extremes returns r as it would be if the generator's lateness had only hurt it, and only helped it.
-func Extremes(r *metrics.Result) (best, worst *metrics.Result) {
-	b, w := *r, *r
-	b.Requests, w.Requests = slices.Clone(r.Requests), slices.Clone(r.Requests)
-	from, to := Span(r)
-	// A closed loop loses throughput while it is paused. An open one keeps its schedule.
-	var lostShare float64
-	if r.Scenario.Users > 0 && to > from {
-		lostShare = min(1, max(float64(r.Generator.Paused)/float64(to-from), 1-HealthOf(r).Delivered))
-	}
-	for i := range r.Requests {
-		q := &b.Requests[i]
-		begun := q.Done
-		if q.Events > 0 {
-			begun = q.First
-		}
-		early := min(q.SendLag()+q.Doubt, begun-q.Due)
-		q.Due += early
-		if q.Done > begun {
-			q.Done = max(begun+time.Duration(q.OutputTokens), q.Done-q.Doubt) // TPOT stays above zero
-		}
-		q.Silence = max(0, q.Silence-q.Doubt)
-		move(q, -early-time.Duration(lostShare*float64(r.Requests[i].Due-from)))
-
-		// Reading late never shortens TTFT or E2E, but it bunches the tokens that were waiting.
-		if q = &w.Requests[i]; q.Events > 0 {
-			q.First = max(q.Sent, q.First-q.Doubt)
-			q.Silence += q.Doubt
-		}
-	}
-	b.Gaps, w.Gaps = shiftGaps(r.Gaps, -r.Generator.LongestPause), r.Gaps
-	return &b, &w
-}
-
-func shiftGaps(all []metrics.Gaps, by time.Duration) []metrics.Gaps {
-	all = slices.Clone(all)
-	for i := range all {
-		all[i].Buckets = slices.Clone(all[i].Buckets)
-		for j := range all[i].Buckets {
-			all[i].Buckets[j].Longest += by
-		}
-	}
-	return all
 }
