@@ -42,6 +42,7 @@ func late(by time.Duration) func(*metrics.Request) {
 func failed(q *metrics.Request)     { q.Failure = &metrics.Failure{Kind: metrics.FailTimeout} }
 func unstreamed(q *metrics.Request) { q.Events = 0 }
 func oneToken(q *metrics.Request)   { q.Events, q.OutputTokens, q.Done = 1, 1, q.First }
+func answered(q *metrics.Request)   { q.Answered, q.FirstAnswer = true, q.First }
 func allAtOnce(q *metrics.Request)  { q.Done = q.First }
 
 type verdictCase struct {
@@ -75,6 +76,9 @@ func TestNothingPassesByAccident(t *testing.T) {
 		{a.TPOT().Max().AtMost(time.Hour), run(10, oneToken), "inconclusive", "it needs 1 request with 2 or more tokens"},
 		{a.ITL().Max().AtMost(time.Hour), run(10, oneToken), "inconclusive", "undefined for all 10 requests"},
 		{a.TTFAnswer().Max().AtMost(time.Hour), run(10), "inconclusive", "with an answer"},
+		{a.TTFAnswer().Max().AtMost(150 * ms), run(10, first(1, answered)), "inconclusive", "ended before answering"},
+		{a.TTFAnswer().Max().AtMost(200 * ms), run(10, first(1, answered)), "pass", "undefined for 9 requests"},
+		{a.TTFT().Max().AtMost(300), run(10), "fail", "may lack its unit"},
 		{a.TTFT().Mean().AtMost(time.Hour), run(10, failed), "inconclusive", "no request succeeded"},
 		{a.TTFT().P(50).AtMost(time.Hour), run(10, failed), "fail", "infinitely slow"},
 		{a.TTFT().P(50).AtMost(time.Hour), run(10, first(1, unstreamed)), "inconclusive", "1 of 10 replies were not streamed"},

@@ -26,8 +26,8 @@ func ExampleStat_Of() {
 
 func ExampleStat_AtMost() {
 	v := assertions.E2E().P(90).AtMost(100 * time.Millisecond).Check(result)
-	fmt.Println(v.Status, v.Name, v.Got, v.Want, v.Detail)
-	// Output: fail E2E p90 200ms <= 100ms 2.0x the limit, in 28 of 28 requests
+	fmt.Println(v)
+	// Output: fail E2E p90 200ms <= 100ms: 2.0x the limit, in 28 of 28 requests
 }
 
 func ExampleThreshold_Confidence() {

@@ -29,13 +29,13 @@ func (s Stat[T]) Of(r *metrics.Result) (T, error) {
 
 // Part narrows the statistic to the requests of one named part of the workload.
 func (s Stat[T]) Part(name string) Stat[T] {
-	s.stat.Part = name
+	s.stat.Part, s.stat.Unnamed = name, s.stat.Unnamed || name == ""
 	return s
 }
 
 // Stage narrows the statistic to the requests that were due in one named stage of the load.
 func (s Stat[T]) Stage(name string) Stat[T] {
-	s.stat.Stage = name
+	s.stat.Stage, s.stat.Unnamed = name, s.stat.Unnamed || name == ""
 	return s
 }
 

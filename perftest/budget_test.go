@@ -1,9 +1,12 @@
 package perftest_test
 
 import (
+	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -70,11 +73,30 @@ func TestTheEnvironmentsBudgetCoversTheProcess(t *testing.T) {
 	defer live.Close()
 	out, code := child(t, []string{"PERFTEST_URL=" + live.URL, "PERFTEST_BUDGET_REQUESTS=5"}, "-test.run=^TestChildLive$", "-test.count=2")
 	assert.Equal(t, 1, code)
-	assert.Contains(t, out, "raise the PERFTEST_BUDGET variable")
+	assert.Contains(t, out, "raise PERFTEST_BUDGET_USD, _TOKENS or _REQUESTS")
 	assert.Len(t, server.Log(), 5)
 }
 
 func TestChildLive(t *testing.T) {
 	onlyAsChild(t)
 	perftest.Run(t, perftest.FromEnv(t), scenario(perftest.Users(1), 3, 2))
+}
+
+func TestTheEnvironmentsBudgetCoversAnyLiveEndpoint(t *testing.T) {
+	uncached(t)
+	t.Setenv("PERFTEST_BUDGET_REQUESTS", "100000")
+	t.Setenv("PERFTEST_BUDGET_TOKENS", "1")
+	server := mockserver.New(mockserver.Config{})
+	addr := strings.TrimPrefix(listen(t, server), "http://")
+	toLoopback := &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}}
+	_, err := perftest.Measure(t.Context(), perftest.Endpoint{URL: "http://model.invalid", Client: &http.Client{Transport: toLoopback}}, oneRequest(1))
+	assert.ErrorContains(t, err, "PERFTEST_BUDGET")
+	assert.Empty(t, server.Log())
+}
+
+func TestHalfAPriceGetsAWarning(t *testing.T) {
+	r := perftest.Run(t, mock(steady, priced(perftest.Price{InputPerMtok: 1})), oneRequest(2))
+	assert.Equal(t, []string{"Price.OutputPerMtok is not set, so output counts as free in costs and budgets"}, r.Warnings)
 }

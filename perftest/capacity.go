@@ -35,7 +35,7 @@ func Sweep(t *testing.T, target Target, s Scenario, loads []Load, slos ...SLO) [
 		t.Run(subtestName(Scenario{Load: s.Load}), func(t *testing.T) {
 			t.Helper()
 			j.test.Name, j.test.Rerun = t.Name(), strings.Replace(whole.Rerun, callsite.Rerun(j.t), callsite.Rerun(t), 1)
-			r, err := sd.step(t, s, slos)
+			r, err := sd.step(t, s, slos, false)
 			if r == nil {
 				refuse(t, j, s, err)
 			}
@@ -69,7 +69,8 @@ const capacityStep = 0.02
 // replace the scenario's own load, and the options of from apply. One budget covers the search.
 //
 // The load doubles until an SLO does not pass, and is then bisected, so SLOs that break at one
-// load are taken to break at all higher ones. Make each run long enough for a queue to show.
+// load are taken to break at all higher ones. A rate passes only if replies ended at 90% of it or more,
+// in a run that lasted at least two replies: stop by Duration, long enough for a queue to show.
 // The test fails if the SLOs hold nowhere or the search is cut short; assert on the Curve for more.
 func Capacity(t testing.TB, target Target, s Scenario, from, to Load, slos ...SLO) Curve {
 	t.Helper()
@@ -95,7 +96,7 @@ func Capacity(t testing.TB, target Target, s Scenario, from, to Load, slos ...SL
 	var broke float64 // the lowest load that did not pass
 	for level := seg.From; err == nil && level > 0; level = nextLevel(c.Capacity, broke, seg.To, from.shape.Closed()) {
 		s.Load = from.at(level)
-		r, stepErr := sd.step(t, s, slos)
+		r, stepErr := sd.step(t, s, slos, !from.shape.Closed())
 		if r == nil {
 			err = stepErr
 			break
@@ -144,6 +145,9 @@ func (c *Curve) finish(t testing.TB, deciding *Result, ceiling float64) {
 	deciding.Test.Exploratory = false
 
 	summary := "no capacity was found"
+	if len(c.Runs) == 1 {
+		summary += ", as the search ends if its lowest load does not pass: for an SLO that lacks samples there, or that improves with load as cost does, start higher"
+	}
 	if c.Best != nil {
 		summary = "capacity: " + c.Best.Scenario.Load
 		if v, err := measure.CostPerMtokOut.Stat(measure.Total).Of(c.Best); err == nil {
@@ -186,16 +190,24 @@ func (j *job) openCurve(target Target, s Scenario, loads []Load, slos []SLO) (*s
 	return j.openOne(target, s, slos)
 }
 
-// step makes and judges one run of a curve.
-func (sd *side) step(t testing.TB, s Scenario, slos []SLO) (*Result, error) {
+// step makes and judges one run of a curve. With sustain, it must also show that the server kept up with its rate.
+func (sd *side) step(t testing.TB, s Scenario, slos []SLO, sustain bool) (*Result, error) {
 	p := judged(s, slos)
+	if p.decider != nil {
+		p.decider.OnlyFail = sustain // near capacity a queue grows too slowly for the first requests to show it
+	}
 	if sd.link != nil { // the server outlives the step, and so does its prefix cache
-		salt := sd.link.salt()
+		salt := sd.link.salt(s.Seed)
 		p.salt, p.tag, sd.warm = &salt, tag(salt), false
 	}
 	r, err := sd.run(t, s, p)
 	if r == nil {
 		return nil, err
 	}
-	return sd.job.judge(r, slos), err
+	if r = sd.job.judge(r, slos); sustain && r.Passed() {
+		if v := judge.Sustained(r); v.Status != metrics.Pass {
+			r.Verdicts = append(r.Verdicts, v)
+		}
+	}
+	return r, err
 }

@@ -46,6 +46,23 @@ func TestCapacityMatchesTheClosedForm(t *testing.T) {
 	assert.GreaterOrEqual(t, rate.Capacity, 44/1.02)
 }
 
+func TestABurstThatAQueueAbsorbsIsNotCapacity(t *testing.T) {
+	lenient := a.TTFT().P(90).AtMost(time.Minute)
+	c, _ := capacity(t, mock(elevenSlots), perftest.Rate(10), perftest.Rate(10_000), lenient)
+	assert.GreaterOrEqual(t, c.Capacity, 44.0)
+	assert.LessOrEqual(t, c.Capacity, 44/0.9)
+
+	c, seen := capacity(t, mock(steady), perftest.Rate(500), perftest.Rate(10_000), lenient)
+	assert.Zero(t, c.Capacity)
+	assert.True(t, seen.failed)
+	assert.Contains(t, seen.String(), "under twice a reply's 110ms")
+
+	s := scenario(perftest.Load{}, 220, 2)
+	s.StopWhenDecided = true
+	c = perftest.Capacity(t, mock(elevenSlots), s, perftest.Rate(20), perftest.Rate(100), a.TTFT().P(90).AtMost(250*ms))
+	assert.InEpsilon(t, 44, c.Capacity, 0.02)
+}
+
 func TestTheEndsOfASearch(t *testing.T) {
 	c, seen := capacity(t, mock(elevenSlots), perftest.Users(2), perftest.Users(5), noQueue)
 	assert.False(t, seen.failed)

@@ -37,7 +37,7 @@ type Comparison struct{ Base, Candidate *Result }
 // send the same prompts but for a first word, so that the sides cannot warm each other's prefix cache.
 // With a tolerance d, an SLO fails if the change is beyond d and its interval excludes zero, passes
 // if it is within d and the interval excludes 2d, and is otherwise inconclusive.
-// Simulated targets have no noise: they run once each, and compare exactly.
+// Simulated targets run once each, and compare exactly. Each side has its own Endpoint.Budget.
 func Compare(t testing.TB, pair Pair, s Scenario, slos ...assertions.Difference) Comparison {
 	t.Helper()
 	j := newJob(t)
@@ -64,6 +64,7 @@ type comparer struct {
 	blocks   [2][]*Result
 	// nextIndex is the first conversation of the next block, so that a file's prompts go on.
 	nextIndex int
+	salt      *uint64 // nil if simulated
 }
 
 func (c *comparer) run(pair Pair) (Comparison, error) {
@@ -77,6 +78,8 @@ func (c *comparer) run(pair Pair) (Comparison, error) {
 	if c.sides[0].link == nil { // simulated, so a second block would add nothing
 		looks = []int{1}
 	}
+	covered := slices.ContainsFunc(c.slos, func(d judge.Difference) bool { return d.Stat.Metric != nil && d.Stat.Metric.CoversFailures })
+	c.job.allows = func([]metrics.Request) bool { return covered }
 	var got Comparison
 	for _, blocks := range looks {
 		complete := true
@@ -105,8 +108,8 @@ func (c *comparer) looks(pair Pair) ([]int, error) {
 		return nil, errors.New("Pair.Base and Pair.Candidate are on different clocks: make both Simulated, or neither")
 	case blocks < infer.MinBlocks || blocks%2 != 0:
 		return nil, fmt.Errorf("Pair.Blocks is %d: give an even number, at least %d", blocks, infer.MinBlocks)
-	case pair.MaxBlocks != 0 && pair.MaxBlocks < blocks:
-		return nil, fmt.Errorf("Pair.MaxBlocks is %d: give at least the %d of Pair.Blocks, or 0", pair.MaxBlocks, blocks)
+	case pair.MaxBlocks != 0 && pair.MaxBlocks < blocks || pair.MaxBlocks%2 != 0:
+		return nil, fmt.Errorf("Pair.MaxBlocks is %d: give an even number, at least the %d of Pair.Blocks, or 0", pair.MaxBlocks, blocks)
 	case c.scenario.StopWhenDecided:
 		return nil, errors.New("Scenario.StopWhenDecided would make blocks differ: drop it, and set Pair.MaxBlocks")
 	default:
@@ -125,14 +128,14 @@ func (c *comparer) check(e Endpoint) error {
 // addBlock runs the scenario once on each side, and reports whether both ran to the end.
 func (c *comparer) addBlock() (complete bool, err error) {
 	n, s := len(c.blocks[0]), c.scenario
-	var p pass
-	if base := c.sides[0].link; base != nil {
-		salt := base.salt()
+	// One salt for all blocks keeps shared prefixes warm. A trace repeats its rows, so it needs a new one.
+	if base := c.sides[0].link; base != nil && (n == 0 || s.Load.shape.Listed) {
+		c.salt = new(base.salt(s.Seed))
 		if l := c.sides[1].link; l.runs == nil && !l.virtual {
-			salt = rand.Uint64()
+			*c.salt = rand.Uint64()
 		}
-		p = pass{salt: &salt, tagAll: true}
 	}
+	p := pass{salt: c.salt, tagAll: true}
 	if n > 0 {
 		s.Seed = seed.Mix(s.Seed, uint64(n))
 	}
@@ -153,7 +156,9 @@ func (c *comparer) addBlock() (complete bool, err error) {
 		}
 		complete = complete && err == nil
 		c.blocks[i] = append(c.blocks[i], r)
-		c.nextIndex = max(c.nextIndex, p.firstIndex+len(r.Requests))
+		if sent := len(r.Requests); sent > 0 {
+			c.nextIndex = max(c.nextIndex, p.firstIndex+r.Requests[sent-1].ID+1)
+		}
 	}
 	return complete, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	a "github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -42,6 +43,22 @@ func TestFailuresOnEitherSideFailAComparison(t *testing.T) {
 		_, seen = compare(t, pair, scenario(perftest.Users(2), 10, 5), a.ErrorRate().AddsAtMost(0.1))
 		assert.False(t, seen.failed)
 	}
+}
+
+func TestTwoDeadSidesDoNotPass(t *testing.T) {
+	dead := mock(mockserver.Config{APIKey: "other"})
+	_, seen := compare(t, perftest.Pair{Base: dead, Candidate: dead}, scenario(perftest.Users(2), 10, 5), a.ErrorRate().AddsAtMost(0.01))
+	assert.True(t, seen.failed)
+	assert.Contains(t, seen.String(), "no request succeeded")
+}
+
+func TestSharedPrefixesStayWarmAcrossBlocks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model := perftest.Serve(t, mockserver.New(mockserver.Config{TTFT: ms, CacheTokens: 1 << 16}))
+		s := perftest.Scenario{Load: perftest.Users(1), Requests: 2, Warmup: 1, Workload: fixtures.SharedPrefix(1, 63, fixtures.Synthetic(36, 1))}
+		c := perftest.Compare(t, perftest.Pair{Base: model, Candidate: model}, s, a.TTFT().P(50).AddsAtMost(ms))
+		assert.Equal(t, 0.64, read(t, c.Candidate, a.CachedShare()))
+	})
 }
 
 func TestCompareRefusesBadInput(t *testing.T) {

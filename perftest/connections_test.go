@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -104,25 +105,44 @@ func TestAServerThatClosesAfterEveryReplyLosesNoRequest(t *testing.T) {
 	for _, header := range []string{"", "Server: llama.cpp\r\n"} {
 		var served atomic.Int64
 		r := perftest.Run(t, perftest.Endpoint{URL: listen(t, closesLate(header, &served))}, scenario(perftest.Users(4), 48, 1))
+		resent := 0
+		for _, q := range r.Requests {
+			if q.Resent {
+				resent++
+			}
+		}
 		assert.EqualValues(t, 48, served.Load())
-		assert.False(t, r.Requests[47].Resent && r.Requests[43].Resent, "reuse is given up")
+		assert.LessOrEqual(t, resent, 4, "reuse ends at the first dead connection")
+		assert.Equal(t, 48+resent, r.Spend.Requests)
 	}
 }
 
-func TestADroppedRequestIsAFailureWhereverItFalls(t *testing.T) {
-	for drop := range int64(4) {
-		var n atomic.Int64
-		r := perftest.Run(t, perftest.Serve(t, onPost(func(w http.ResponseWriter, r *http.Request) {
-			_, _ = io.Copy(io.Discard, r.Body)
-			if n.Add(1)-1 == drop {
-				panic(http.ErrAbortHandler)
-			}
-			_, _ = io.WriteString(w, tokenEvent+endEvents)
-		})), scenario(perftest.Users(1), 6, 1), anyErrors)
-		for _, q := range r.Requests {
-			assert.Equal(t, int64(q.ID) == drop, q.Failure != nil, "request %d with %d dropped", q.ID, drop)
+// drops closes the connection on the chosen requests, with no reply.
+func drops(chosen ...int64) http.Handler {
+	var n atomic.Int64
+	return onPost(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if slices.Contains(chosen, n.Add(1)-1) {
+			panic(http.ErrAbortHandler)
 		}
-	}
+		_, _ = io.WriteString(w, tokenEvent+endEvents)
+	})
+}
+
+func TestOnlyTheFirstDeadConnectionIsRedialled(t *testing.T) {
+	outcome := func(q *metrics.Request) string { return fmt.Sprint(q.Resent, q.Failure != nil) }
+	const ok, resent, failed = "false false", "true false", "false true"
+	s := scenario(perftest.Users(1), 4, 1)
+
+	r := perftest.Run(t, perftest.Endpoint{URL: listen(t, drops(1, 3)), Model: "m"}, s, anyErrors)
+	assert.Equal(t, []string{ok, resent, failed, ok}, each(r, outcome))
+	assert.Equal(t, 5, r.Spend.Requests)
+
+	r = perftest.Run(t, perftest.Endpoint{URL: listen(t, drops(0))}, s, anyErrors)
+	assert.Equal(t, []string{failed, ok, ok, ok}, each(r, outcome), "a new connection is not redialled")
+
+	r = perftest.Run(t, perftest.Serve(t, drops(1)), s, anyErrors)
+	assert.Equal(t, []string{ok, failed, ok, ok}, each(r, outcome), "nor is a served handler that panics")
 }
 
 func TestRedirectsAreNotFollowed(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +26,9 @@ const (
 	templateTokens = 128
 	// overrunEvents is how far past its limit a reply may run under a budget before it is cut off.
 	overrunEvents = 16
-	cancelStream  = 0xca9ce1
+	// latestCancel is early, as a reply may stop well short of its limit or bundle its tokens.
+	latestCancel = 16
+	cancelStream = 0xca9ce1
 )
 
 // A conversation draws requests from the workload and sends them.
@@ -79,6 +82,8 @@ func (c *conversation) prepare() (err error) {
 		return errors.New("a request has no messages: set Request.Chat.Messages")
 	case min(limit, c.chat.MaxTokens, c.chat.MaxCompletionTokens, c.request.InputTokens, c.request.Turns) < 0:
 		return errors.New("a request has a negative length limit, InputTokens or Turns: give 0 or more")
+	case c.request.Turns > 1 && c.scenario.StopWhenDecided:
+		return errors.New("Scenario.StopWhenDecided would judge conversations by their short first turns: drop it")
 	}
 	if c.asked = c.request.InputTokens; c.asked == 0 {
 		c.asked = countWords(&c.chat)
@@ -149,8 +154,8 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 	c.sending.Add(1)
 	defer c.sending.Add(-1)
 
-	// The nanosecond settles a tie: a reply that ends exactly at the timeout is in time.
-	ctx, cancel := context.WithDeadline(c.inFlight, epoch.Add(q.Due+timeout+1))
+	opens := c.opens()
+	ctx, cancel := c.until(epoch.Add(q.Due+timeout), q.ID)
 	defer cancel()
 	leave := c.leaveAfter(q.ID)
 	call := client.Call{
@@ -164,6 +169,9 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 		c.fill(&q, o)
 		c.file(&q, o)
 		c.charge(&q, o)
+		if opens {
+			c.opened(&q)
+		}
 		if ok = q.Failure == nil; ok && q.Turn+1 < c.turns {
 			// Servers refuse an empty message, as after a reply of tool calls or reasoning alone.
 			answer := openai.ChatCompletionMessage{Role: openai.ChatMessageRoleAssistant, Content: cmp.Or(o.Answer, o.ToolText, "...")}
@@ -180,6 +188,22 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 	return ok
 }
 
+// until returns the context of request id. A reply that ends exactly at its deadline is in time.
+func (c *conversation) until(deadline time.Time, id int) (context.Context, func()) {
+	if c.settle == nil {
+		return context.WithDeadline(c.inFlight, deadline.Add(1))
+	}
+	ctx, cancel := context.WithCancelCause(c.inFlight)
+	timer := time.AfterFunc(time.Until(deadline), func() {
+		c.settle(id)
+		cancel(context.DeadlineExceeded)
+	})
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
 // leaveAfter is the number of token events after which this request's user hangs up, or 0.
 func (c *conversation) leaveAfter(id int) int {
 	if c.scenario.CancelShare == 0 || c.draw.Warmup {
@@ -189,7 +213,7 @@ func (c *conversation) leaveAfter(id int) int {
 	if rng.Float64() >= c.scenario.CancelShare {
 		return 0
 	}
-	return 1 + rng.IntN(max(1, cmp.Or(c.hold.Output, 40)/2))
+	return 1 + rng.IntN(max(1, min(cmp.Or(c.hold.Output, math.MaxInt)/2, latestCancel)))
 }
 
 // again counts a second attempt as a request. The first used no tokens, so its reservation serves.
@@ -201,7 +225,7 @@ func (c *conversation) again() bool {
 
 func (c *conversation) file(q *metrics.Request, o *client.Outcome) {
 	if !c.draw.Warmup {
-		c.record(q, o.Tokens, c.request.InputTokens > 0, o.Suspect)
+		c.record(q, o.Tokens, c.request.InputTokens > 0, !o.Left && c.leaveAfter(q.ID) > 0)
 	} else if q.Failure != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/streamslo/streamslo/internal/budget"
 )
@@ -23,7 +24,7 @@ import (
 //	PERFTEST_API                 chat, completions, responses or messages
 //	PERFTEST_HEADERS             a JSON object of strings
 //	PERFTEST_BODY                a JSON object of extra fields
-//	PERFTEST_LIMIT_FIELD, PERFTEST_AZURE_API_VERSION, PERFTEST_METRICS_URL
+//	PERFTEST_LIMIT_FIELD, PERFTEST_AZURE_API_VERSION, PERFTEST_METRICS_URL, PERFTEST_LOAD_TIMEOUT
 //	PERFTEST_PRICE_PER_HOUR, PERFTEST_PRICE_OUTPUT_WEIGHT
 //	PERFTEST_PRICE_INPUT, PERFTEST_PRICE_CACHED_INPUT, PERFTEST_PRICE_OUTPUT   dollars a million tokens
 //	PERFTEST_BUDGET_USD, PERFTEST_BUDGET_TOKENS, PERFTEST_BUDGET_REQUESTS
@@ -82,6 +83,15 @@ func (env *environment) price(name string) float64 {
 	return x
 }
 
+func (env *environment) duration(name string) time.Duration {
+	value := env.text(name)
+	d, err := time.ParseDuration(value)
+	if value != "" && (err != nil || d <= 0) {
+		env.fail("%s is %q: give a time above 0, such as 90s or 10m", name, value)
+	}
+	return d
+}
+
 // limit refuses 0, which whoever set it would not expect to mean no limit.
 func (env *environment) limit(name string, whole bool) float64 {
 	value := env.text(name)
@@ -128,6 +138,7 @@ func (env *environment) endpoint() Endpoint {
 		LimitField:      env.text("PERFTEST_LIMIT_FIELD"),
 		AzureAPIVersion: env.text("PERFTEST_AZURE_API_VERSION"),
 		MetricsURL:      env.text("PERFTEST_METRICS_URL"),
+		LoadTimeout:     env.duration("PERFTEST_LOAD_TIMEOUT"),
 		Price: Price{
 			PerHour:            env.price("PERFTEST_PRICE_PER_HOUR"),
 			OutputWeight:       env.price("PERFTEST_PRICE_OUTPUT_WEIGHT"),
@@ -143,17 +154,32 @@ func (env *environment) endpoint() Endpoint {
 	for name, value := range object[string](env, "PERFTEST_HEADERS", `{"X-Team": "search"}`) {
 		e.Header.Set(name, value)
 	}
+	env.refuseUnknown("PERFTEST_PRICE")
+	e.shared = env.budget()
+	return e
+}
+
+// budget returns the process's ledger for the budget that the environment sets.
+func (env *environment) budget() *budget.Ledger {
 	limit := budget.Amount{
 		USD:      env.limit("PERFTEST_BUDGET_USD", false),
 		Tokens:   int(env.limit("PERFTEST_BUDGET_TOKENS", true)),
 		Requests: int(env.limit("PERFTEST_BUDGET_REQUESTS", true)),
 	}
-	env.refuseUnknown("PERFTEST_BUDGET", "PERFTEST_PRICE")
-	if env.err == nil {
-		ledger, _ := processBudgets.LoadOrStore(limit, &budget.Ledger{Name: "the PERFTEST_BUDGET variable", Limit: limit})
-		e.shared = ledger.(*budget.Ledger)
+	if env.refuseUnknown("PERFTEST_BUDGET"); env.err != nil {
+		return nil
 	}
-	return e
+	ledger, _ := processBudgets.LoadOrStore(limit, &budget.Ledger{Name: "PERFTEST_BUDGET_USD, _TOKENS or _REQUESTS", Limit: limit})
+	return ledger.(*budget.Ledger)
+}
+
+// underEnvBudget puts a live endpoint that was filled in by hand under the environment's budget too.
+func (e *Endpoint) underEnvBudget() error {
+	var env environment
+	if e.shared == nil && e.live() {
+		e.shared = env.budget()
+	}
+	return env.err
 }
 
 // processBudgets holds a ledger for each budget that the environment has set.

@@ -85,7 +85,8 @@ func ExampleSweep() {
 }
 
 func ExampleCapacity() {
-	curve := perftest.Capacity(t, perftest.Simulated(stack), chat, perftest.Poisson(1), perftest.Poisson(100),
+	s := perftest.Scenario{Workload: fixtures.Synthetic(100, 300), Duration: time.Minute}
+	curve := perftest.Capacity(t, perftest.Simulated(stack), s, perftest.Poisson(1), perftest.Poisson(100),
 		assertions.TTFT().P(90).AtMost(time.Second))
 	if curve.Capacity < 8 {
 		t.Errorf("only %v requests a second are within SLO", curve.Capacity)

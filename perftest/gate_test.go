@@ -51,6 +51,28 @@ func TestStopWhenDecided(t *testing.T) {
 	}
 }
 
+func TestAGoodStartIsNotAnEarlyPass(t *testing.T) {
+	slo := a.TTFT().P(90).AtMost(300 * ms).Confidence(0.95)
+	oneSlot := mockserver.Config{TTFT: 70 * ms, Slots: 1}
+	for name, c := range map[string]struct {
+		config mockserver.Config
+		load   perftest.Load
+		want   metrics.Status
+	}{
+		"the first users take all the slots": {mockserver.Config{TTFT: 200 * ms, Slots: 50}, perftest.Users(100), metrics.Fail},
+		"a queue grows slowly":               {oneSlot, perftest.Rate(15), metrics.Fail},
+		"no queue grows":                     {oneSlot, perftest.Rate(14), metrics.Pass},
+	} {
+		s := stopWhenDecided(1)
+		s.Load = c.load
+		r, _ := try(t, mock(c.config), s, slo)
+		assert.Equal(t, c.want, r.Verdicts[0].Status, name)
+		if c.want == metrics.Pass {
+			assert.Less(t, len(r.Requests), 50, name)
+		}
+	}
+}
+
 func TestSomeSLOsCannotPassEarly(t *testing.T) {
 	s := stopWhenDecided(10)
 	s.Requests = 200
@@ -126,6 +148,7 @@ func TestABaselineThatCannotServeFailsWithTheRemedy(t *testing.T) {
 	require.NoError(t, err)
 	for want, edit := range map[string][2]string{
 		"upgrade streamslo":                  {`"format": 1`, `"format": 2`},
+		"is JSON but not a baseline":         {`streamslo-baseline`, `prompts`},
 		"is corrupt":                         {`"stats"`, `<<<<<<< HEAD`},
 		"has no value":                       {`"value": "100ms"`, ``},
 		"null is not a number":               {`"100ms"`, `null`},
@@ -148,9 +171,9 @@ func TestABaselineThatCannotServeFailsWithTheRemedy(t *testing.T) {
 		assert.Contains(t, seen.String(), want)
 
 		t.Setenv("PERFTEST_UPDATE", "1")
-		newer := want == "upgrade streamslo"
+		newer := want == "upgrade streamslo" || want == "is JSON but not a baseline"
 		assert.Equal(t, newer, run().failed, want)
 		now, _ := os.ReadFile(path)
-		assert.Equal(t, newer, string(now) == content, "only a newer file is left alone")
+		assert.Equal(t, newer, string(now) == content, "only a newer or foreign file is left alone")
 	}
 }

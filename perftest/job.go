@@ -26,6 +26,8 @@ type job struct {
 	envErr              error
 	sharding            sharding
 	cleanups            []func()
+	// allows says whether the SLOs allow a run that opens with these failures.
+	allows func([]metrics.Request) bool
 }
 
 var errNearTimeout = errors.New("go test's -timeout was about to expire: raise it, or send less")
@@ -69,6 +71,7 @@ type side struct {
 	link   *link // nil if simulated
 	ledger *budget.Ledger
 	warm   bool
+	ran    bool
 }
 
 // fits returns a side's check for these SLOs.
@@ -93,7 +96,7 @@ func (j *job) open(s Scenario, check func(Endpoint) error, targets ...Target) ([
 		case Simulated:
 			sides[i].sim = target
 		case Endpoint:
-			if err := errors.Join(target.validate(), check(target)); err != nil {
+			if err := errors.Join(target.validate(), check(target), target.underEnvBudget()); err != nil {
 				return nil, err
 			}
 			if err := target.ready(); err != nil {
@@ -128,6 +131,9 @@ func (j *job) open(s Scenario, check func(Endpoint) error, targets ...Target) ([
 func (sd *side) run(t testing.TB, s Scenario, p pass) (r *Result, err error) {
 	p.watcher = sd.job.watcher(t)
 	defer func() { p.watcher.sumUp(r) }()
+	if !sd.ran { // later, failures say something of the load and not of the settings
+		p.allows, sd.ran = sd.job.allows, true
+	}
 	if sd.link != nil {
 		p.ledger, p.warm, sd.warm = sd.ledger, sd.warm, true
 		return sd.link.run(sd.job.ctx, s, p)

@@ -1,13 +1,16 @@
 package perftest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/streamslo/streamslo/internal/bubble"
 	"github.com/streamslo/streamslo/internal/client"
@@ -57,10 +60,11 @@ func connect(ctx context.Context, e Endpoint) (*link, error) {
 	extra, _ := e.extraFields()
 	l.client = client.New(client.Config{
 		URL: u, API: stream.API(e.API), Model: e.Model, Key: e.APIKey, AzureVersion: e.AzureAPIVersion,
-		Header: e.Header, Extra: extra, LimitField: e.LimitField, NoStream: e.NoStream, HTTP: e.Client, Virtual: l.virtual,
+		Header: e.Header, Extra: extra, LimitField: e.LimitField, NoStream: e.NoStream, HTTP: e.Client,
+		Redial: e.runs == nil && !l.virtual, // a handler of the test's own that panics must show
 	})
 	if e.runs == nil && !l.virtual && e.AzureAPIVersion == "" { // Azure lists models, not deployments
-		if err := l.chooseModel(l.client.Models(ctx)); err != nil {
+		if err := l.greet(ctx); err != nil {
 			l.close()
 			return nil, err
 		}
@@ -71,6 +75,30 @@ func connect(ctx context.Context, e Endpoint) (*link, error) {
 func (l *link) close() {
 	if l.client != nil {
 		l.client.Close()
+	}
+}
+
+const defaultLoadTimeout = 2 * time.Minute
+
+// greet waits for a server that is still loading, and settles the model.
+func (l *link) greet(ctx context.Context) error {
+	limit := cmp.Or(l.LoadTimeout, defaultLoadTimeout)
+	deadline := time.Now().Add(limit)
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		g := l.client.Greet(ctx)
+		switch message := text.Cut(l.safe(g.Loading), maxMessage); {
+		case g.Refused:
+			return nil
+		case g.Loading == "":
+			return l.chooseModel(g.Models)
+		case time.Now().After(deadline):
+			return fmt.Errorf("the server is still loading after %v (%s): raise Endpoint.LoadTimeout or PERFTEST_LOAD_TIMEOUT", limit, message)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return fmt.Errorf("the server is still loading: %w", context.Cause(ctx))
+		}
 	}
 }
 
@@ -90,13 +118,13 @@ func (l *link) chooseModel(listed []string) error {
 	return nil
 }
 
-// salt differs between runs on one server. It is repeatable where the test made the server.
-func (l *link) salt() uint64 {
+// salt differs between seeds, and between runs on one server. It is repeatable where the test made the server.
+func (l *link) salt(seed uint64) uint64 {
 	switch {
 	case l.runs != nil && !l.live():
-		return l.runs.Add(1) - 1
+		return bits.RotateLeft64(seed, 32) + l.runs.Add(1) - 1
 	case l.virtual:
-		return 0
+		return seed
 	default:
 		return rand.Uint64()
 	}

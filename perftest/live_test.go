@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -130,6 +131,28 @@ func TestChoosingTheModel(t *testing.T) {
 		assert.Equal(t, c.sent, server.Log()[0].Model)
 		assert.Equal(t, c.warning != "", strings.Contains(fmt.Sprint(r.Warnings), "model"), c)
 		assert.Contains(t, fmt.Sprint(r.Warnings), c.warning)
+	}
+}
+
+func TestAServerThatIsLoadingIsWaitedFor(t *testing.T) {
+	for _, listsEarly := range []bool{false, true} {
+		var probes atomic.Int64
+		server := mockserver.New(mockserver.Config{})
+		e := perftest.Endpoint{URL: listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if listsEarly && r.URL.Path == "/v1/models" || probes.Add(1) > 4 {
+				server.ServeHTTP(w, r)
+				return
+			}
+			assert.Equal(t, http.MethodGet, r.Method)
+			http.Error(w, `{"error":{"message":"Loading model"}}`, http.StatusServiceUnavailable)
+		}))}
+
+		e.LoadTimeout = time.Nanosecond
+		_, err := perftest.Measure(t.Context(), e, oneRequest(1))
+		assert.ErrorContains(t, err, "still loading after 1ns (Loading model): raise Endpoint.LoadTimeout")
+
+		e.LoadTimeout = 0
+		assert.Equal(t, "mock", perftest.Run(t, e, oneRequest(1)).Target.Model)
 	}
 }
 

@@ -109,6 +109,26 @@ func TestUsersWhoCancel(t *testing.T) {
 	assert.Equal(t, 1.0, read(t, r, a.Goodput(a.E2E().Limit(time.Second))))
 }
 
+func TestCancelledRequestsLeaveOtherFiguresAlone(t *testing.T) {
+	c := steady
+	c.CacheTokens = 1 << 12
+	s := perftest.Scenario{Load: perftest.Users(1), Requests: 20, Warmup: 1, CancelShare: 0.5, Workload: fixtures.SharedPrefix(1, 64, fixtures.Synthetic(36, 20))}
+	r := perftest.Run(t, mock(c), s, a.TPOT().Max().AtMost(10*ms))
+	assert.Equal(t, 0.64, read(t, r, a.CachedShare()))
+	assert.Equal(t, "10ms", r.Verdicts[0].Got)
+
+	r = perftest.Run(t, mock(c, func(e *perftest.Endpoint) { e.NoStream = true }), s)
+	assert.Contains(t, r.Warnings[0], "ended before their user could cancel")
+}
+
+func TestTheSeedChangesAMocksDraws(t *testing.T) {
+	c, s := steady, oneRequest(1)
+	c.Jitter = 0.3
+	first := perftest.Run(t, mock(c), s).Requests[0].First
+	s.Seed = 1
+	assert.NotEqual(t, first, perftest.Run(t, mock(c), s).Requests[0].First)
+}
+
 func TestConversationsSendTheAnswersBack(t *testing.T) {
 	chat := workloadFunc(func(d perftest.Draw) (perftest.Request, error) {
 		messages := append(d.History, openai.ChatCompletionMessage{Role: "user", Content: "go on"})

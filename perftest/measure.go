@@ -22,7 +22,10 @@ import (
 // For bad input it returns only an error. If ctx ends or the budget runs out, it returns
 // both an error and what it has, marked as Incomplete. Nothing that it started outlives it.
 func Measure(ctx context.Context, e Endpoint, s Scenario) (*Result, error) {
-	if err := errors.Join(s.validate(), e.ready(), unsharded(e)); err != nil {
+	if err := errors.Join(s.validate(), unsharded(e), e.underEnvBudget()); err != nil {
+		return nil, err
+	}
+	if err := e.ready(); err != nil {
 		return nil, err
 	}
 	unlock, err := lockLive(ctx, false, e)
@@ -54,6 +57,8 @@ type pass struct {
 	warm    bool
 	decider *judge.Decider
 	watcher *watcher
+	// allows, if set, is asked whether to go on when the first requests have all failed.
+	allows func([]metrics.Request) bool
 
 	// shard, of shards, is the share of the schedule to send.
 	shard, shards int
@@ -77,7 +82,7 @@ type runner struct {
 	mu       sync.Mutex
 	recorder measure.Recorder
 	notes    notes
-	suspects []int
+	opening  opening
 	// cut is the first reason why the run is incomplete, and refused says that it is bad input.
 	cut              error
 	refused, decided bool
@@ -85,8 +90,10 @@ type runner struct {
 
 func (l *link) run(ctx context.Context, s Scenario, p pass) (*Result, error) {
 	rn := &runner{link: l, pass: p, scenario: s, account: budget.Open(l.Price, s.timeout(), p.ledger, l.shared)}
-	if rn.textSalt = l.salt(); p.salt != nil {
+	if p.salt != nil {
 		rn.textSalt = *p.salt
+	} else {
+		rn.textSalt = l.salt(s.Seed)
 	}
 	rn.inFlight, rn.abort = context.WithCancelCause(ctx)
 	defer rn.abort(nil)
@@ -109,6 +116,9 @@ func (l *link) run(ctx context.Context, s Scenario, p pass) (*Result, error) {
 	r.Scenario.Workload = digest(r)
 	r.Warnings = append(r.Warnings, rn.warnings(r)...)
 	r.StoppedEarly = rn.decided && len(r.Requests) < s.Requests
+	if s.requests() == 0 || len(r.Requests) < s.requests() {
+		rn.cut = cmp.Or(rn.cut, rn.opening.hopeless)
+	}
 	if err := cmp.Or(rn.cut, context.Cause(ctx)); err != nil {
 		r.Incomplete = l.safe(err.Error())
 		return r, err
@@ -144,7 +154,6 @@ func (rn *runner) measure(r *Result) {
 	rn.halt(plan.Run(rn.issuing))
 
 	rn.recorder.Fill(r)
-	rn.convictSuspects(r)
 	for i := len(atEnd) - 1; i >= 0; i-- {
 		atEnd[i](r)
 	}
@@ -201,13 +210,10 @@ func (rn *runner) refuse(err error) {
 }
 
 // record files a finished request.
-func (rn *runner) record(q *metrics.Request, arrivals []time.Duration, sized, suspect bool) {
+func (rn *runner) record(q *metrics.Request, arrivals []time.Duration, sized, stayed bool) {
 	rn.mu.Lock()
-	rn.notes.add(q, sized)
+	rn.notes.add(q, sized, stayed)
 	rn.recorder.Add(q, arrivals)
-	if suspect {
-		rn.suspects = append(rn.suspects, q.ID)
-	}
 	if rn.decider != nil && !rn.decided && rn.decider.Add(q) {
 		rn.decided = true
 		rn.stop(nil)
@@ -215,20 +221,5 @@ func (rn *runner) record(q *metrics.Request, arrivals []time.Duration, sized, su
 	rn.mu.Unlock()
 	if !rn.virtual {
 		rn.watcher.finished(q)
-	}
-}
-
-// convictSuspects fails the requests that were sent again on the guess that their connection
-// was stale, if the server has since shown that it keeps connections alive.
-func (rn *runner) convictSuspects(r *Result) {
-	if len(rn.suspects) == 0 || !rn.client.KeepsAlive() {
-		return
-	}
-	for _, id := range rn.suspects {
-		for i := range r.Requests {
-			if q := &r.Requests[i]; q.ID == id && q.Failure == nil {
-				q.Failure = &metrics.Failure{Kind: metrics.FailConnect, Message: "the server closed the connection with no reply"}
-			}
-		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/streamslo/streamslo/internal/callsite"
@@ -16,6 +18,7 @@ import (
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report"
 	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // LoadResult reads the JSON file that a run left in PERFTEST_REPORT_DIR or among go test's artifacts.
@@ -44,6 +47,33 @@ func conclude(t testing.TB, r *Result, curve []*Result) {
 		eachHeadline(r, func(h measure.Headline, v measure.Value) { t.Attr(h.Key, strconv.FormatFloat(v.X, 'f', -1, 64)) })
 	}
 	publish(t, r, curve)
+	watchOutcome(t, r)
+}
+
+// reportedFailures maps the context of each test that has concluded a run to whether one did not pass.
+var reportedFailures sync.Map
+
+// watchOutcome leaves a failing report for a test that fails although its runs passed,
+// as on a later assertion. A summary of the reports would otherwise be green.
+func watchOutcome(t testing.TB, r *Result) {
+	key := t.Context()
+	reported, watched := reportedFailures.LoadOrStore(key, new(atomic.Bool))
+	if !r.Passed() {
+		reported.(*atomic.Bool).Store(true)
+	}
+	if watched {
+		return
+	}
+	stub := &Result{Test: r.Test, Scenario: r.Scenario, Target: r.Target, Virtual: r.Virtual, Started: r.Started, Verdicts: []metrics.Verdict{{
+		Status: metrics.Fail, Name: "Rest of the test", Got: "failed", Want: "passed", Detail: "the run passed its own SLOs: see go test's output",
+	}}}
+	stub.Test.Curve = ""
+	t.Cleanup(func() {
+		reportedFailures.Delete(key)
+		if t.Failed() && !reported.(*atomic.Bool).Load() {
+			publish(t, stub, nil)
+		}
+	})
 }
 
 // eachHeadline calls f with those headline figures that r has.

@@ -8,12 +8,14 @@ import (
 
 	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // Run runs a scenario against a target, and fails the test unless every SLO passes.
 //
 // A failed request also fails it, unless an ErrorRate or Goodput SLO is there to judge that.
 // So does a run that is cut short by its budget, or by the approach of go test's -timeout.
+// If the first ten requests all fail and no SLO allows that, the run ends there.
 // The test then goes on, with the Result. Bad input stops it before any request is sent.
 //
 // With PERFTEST_SHARD=i/n it sends one share of a live run and skips the rest of the test.
@@ -43,6 +45,7 @@ func (j *job) openOne(target Target, s Scenario, slos []SLO) (*side, error) {
 	if err := j.checkBaselines(s, slos); err != nil {
 		return nil, err
 	}
+	j.allows = allows(s, slos)
 	sides, err := j.open(s, fits(s, slos), target)
 	if err != nil {
 		return nil, err
@@ -50,12 +53,16 @@ func (j *job) openOne(target Target, s Scenario, slos []SLO) (*side, error) {
 	return sides[0], nil
 }
 
+func allows(s Scenario, slos []SLO) func([]metrics.Request) bool {
+	return func(failed []metrics.Request) bool { return judge.Allows(slos, failed, s.requests()) }
+}
+
 // judged returns the pass for a run that these SLOs may stop.
 func judged(s Scenario, slos []SLO) pass {
 	if !s.StopWhenDecided {
 		return pass{}
 	}
-	return pass{decider: judge.NewDecider(slos)}
+	return pass{decider: judge.NewDecider(slos, !s.Load.shape.Closed())}
 }
 
 // judge returns r with its verdicts, having written the baselines if that was asked for.

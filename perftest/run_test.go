@@ -99,6 +99,54 @@ func TestFailedRequestsFailTheTestUnlessJudged(t *testing.T) {
 	assert.True(t, perftest.Run(t, mock(steady), s).Passed(), "a clean run with no SLOs")
 }
 
+func TestARunEndsWhenItsFirstTenRequestsFail(t *testing.T) {
+	locked := mock(mockserver.Config{APIKey: "other"})
+	for name, c := range map[string]struct {
+		slos   []perftest.SLO
+		warmup int
+		sent   int
+	}{
+		"no SLO":                  {sent: 10},
+		"in the warm-up":          {warmup: 50, sent: 10},
+		"an SLO that allows nine": {slos: []perftest.SLO{a.ErrorRate().AtMost(0.09)}, sent: 10},
+		"an SLO that allows ten":  {slos: []perftest.SLO{a.Goodput().AtLeast(0.9)}, sent: 100},
+		"the user's own SLO": {sent: 100, slos: []perftest.SLO{
+			sloFunc(func(*perftest.Result) metrics.Verdict { return metrics.Verdict{CoversFailures: true} }),
+		}},
+	} {
+		s := scenario(perftest.Users(1), 100, 1)
+		s.Warmup = c.warmup
+		r, seen := try(t, locked, s, c.slos...)
+		assert.True(t, seen.failed, name)
+		assert.Equal(t, c.sent, r.Spend.Requests, name)
+		assert.Equal(t, c.sent == 10, strings.Contains(r.Incomplete, "the first 10 requests all failed (check the URL, key and model), with status 401: "), name)
+	}
+
+	nineFail := withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Requests: []int{0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11}})
+	r, _ := try(t, mock(nineFail), scenario(perftest.Users(1), 20, 1))
+	assert.Len(t, r.Requests, 20)
+}
+
+func TestChildFailsAfterItsRun(t *testing.T) {
+	onlyAsChild(t)
+	a.Assert(t, perftest.Run(t, mock(steady), oneRequest(2)), a.TTFT().Max().AtMost(ms))
+}
+
+func TestATestThatFailsAfterItsRunLeavesAFailingReport(t *testing.T) {
+	dir := t.TempDir()
+	_, code := child(t, []string{"PERFTEST_REPORT_DIR=" + dir}, "-test.run=^TestChildFailsAfterItsRun$")
+	assert.Equal(t, 1, code)
+	files, err := filepath.Glob(dir + "/*.json")
+	require.NoError(t, err)
+	var passed []bool
+	for _, file := range files {
+		r, err := perftest.LoadResult(file)
+		require.NoError(t, err)
+		passed = append(passed, r.Passed())
+	}
+	assert.ElementsMatch(t, []bool{true, false}, passed)
+}
+
 func TestARunThatSendsNothingFails(t *testing.T) {
 	s := scenario(perftest.Poisson(0.001), 0, 1)
 	s.Duration = ms
@@ -130,7 +178,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"out of order":                              func(in *input) { in.s.Load = perftest.Arrivals([]time.Duration{2, 1}) },
 		"Stages has no stage":                       func(in *input) { in.s.Load = perftest.Stages() },
 		"must be of one kind":                       func(in *input) { in.s.Load = perftest.Stages(stage(perftest.Rate(1), perftest.Users(1))) },
-		"cannot be divided among stages":            func(in *input) { in.s.Load = perftest.Stages(stage(perftest.Users(1), perftest.Users(2))) },
+		"before its last stage":                     func(in *input) { in.s.Load = perftest.Stages(stage(perftest.Users(1), perftest.Users(2))) },
 		`"stage 1" has Duration 0s`:                 func(in *input) { in.s.Load = perftest.Stages(perftest.Stage{Load: perftest.Rate(1)}) },
 		"set Scenario.Requests or Scenario.Duratio": func(in *input) { in.s.Requests = 0 },
 		"Scenario.Requests is -1":                   func(in *input) { in.s.Requests = -1 },
@@ -169,9 +217,16 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"use it on a percentile":    func(in *input) { in.slo = a.TTFT().Mean().AtMost(ms).Confidence(0.95) },
 		`no stage "peak"`:           func(in *input) { in.slo = a.TTFT().Max().Stage("peak").AtMost(ms) },
 		"cannot limit one request":  func(in *input) { in.slo = a.Goodput(a.ITL().Limit(ms)).AtLeast(1) },
-		"SLO 1 is nil":              func(in *input) { in.slo = nil },
-		"it has no metric":          func(in *input) { in.slo = a.Stat[float64]{}.AtMost(1) },
-		"does not exist: run the":   func(in *input) { in.slo = a.TTFT().Max().NoWorseThan("absent.json", 0.05) },
+		"has an empty name":         func(in *input) { in.slo = a.TTFT().Max().Part("").AtMost(ms) },
+		"but the stages last 1s": func(in *input) {
+			in.s.Load, in.s.Requests, in.s.Duration = perftest.Stages(stage(perftest.Rate(1), perftest.Rate(2))), 0, ms
+		},
+		"by their short first turns": func(in *input) {
+			in.s.Workload, in.s.StopWhenDecided = fixtures.Conversation(fixtures.Fixed(2), in.s.Workload, in.s.Workload), true
+		},
+		"SLO 1 is nil":            func(in *input) { in.slo = nil },
+		"it has no metric":        func(in *input) { in.slo = a.Stat[float64]{}.AtMost(1) },
+		"does not exist: run the": func(in *input) { in.slo = a.TTFT().Max().NoWorseThan("absent.json", 0.05) },
 	} {
 		t.Setenv("PERFTEST_REPORT_DIR", t.TempDir())
 		in := input{perftest.Serve(t, onPost(func(http.ResponseWriter, *http.Request) { t.Errorf("%s: a request was sent", want) })), oneRequest(1), anyErrors}

@@ -32,7 +32,7 @@ type Scenario struct {
 	// Timeout limits one request, from when it was due. The default is 5 minutes.
 	Timeout time.Duration
 	// CancelShare is the share of requests, from 0 to 1, whose user hangs up in the first half of
-	// the reply. That is no error: such a request has a TTFT and a stall, but no E2E or TPOT.
+	// the reply, within 16 token events. That is no error: such a request has a TTFT and a stall, but no E2E or TPOT.
 	CancelShare float64
 	// Seed fixes arrivals, sizes and every other random choice.
 	Seed uint64

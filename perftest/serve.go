@@ -2,6 +2,8 @@ package perftest
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -28,6 +30,10 @@ func Serve(t testing.TB, h http.Handler) Endpoint {
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		handling.Add(1)
 		defer handling.Add(-1)
+		if r.Body != http.NoBody {
+			r = new(*r)
+			r.Body = &endedBody{ReadCloser: r.Body}
+		}
 		h.ServeHTTP(w, r)
 	})}
 	transport := &http.Transport{MaxIdleConnsPerHost: 1 << 20}
@@ -62,6 +68,22 @@ func Serve(t testing.TB, h http.Handler) Endpoint {
 		}
 	})
 	return Endpoint{URL: "http://" + listener.Addr().String(), Model: "mock", Client: &http.Client{Transport: transport}, runs: new(atomic.Uint64)}
+}
+
+// An endedBody stays at its end. net/http closes a request's body when the reply begins, and a proxy's
+// transport reads once more after the last byte. With an upstream that answers at once, that is a race.
+type endedBody struct {
+	io.ReadCloser
+	ended bool
+}
+
+func (b *endedBody) Read(p []byte) (int, error) {
+	if b.ended {
+		return 0, io.EOF
+	}
+	n, err := b.ReadCloser.Read(p)
+	b.ended = errors.Is(err, io.EOF)
+	return n, err
 }
 
 // A world is the network of one bubble.

@@ -40,13 +40,17 @@ func (j *job) runSharded(e Endpoint, s Scenario, slos []SLO) *Result {
 	if err != nil {
 		return refuse(j.t, j, s, errors.Join(j.envErr, err))
 	}
-	if err = errors.Join(j.envErr, s.validate(), e.ready()); err == nil {
+	if err = errors.Join(j.envErr, s.validate(), e.underEnvBudget()); err == nil {
+		err = e.ready()
+	}
+	if err == nil {
 		err = errors.Join(fits(s, slos)(e), j.sharding.divides(s))
 	}
 	if j.sharding.merge {
 		return j.merge(place, e, s, slos, err)
 	}
 
+	j.allows = allows(s, slos)
 	r, dir, err := j.runShard(place, e, s, err)
 	if err != nil {
 		j.t.Fatalf("shard %d of %d: %s", j.sharding.index, j.sharding.count, text.Clean(err.Error()))

@@ -32,9 +32,9 @@ type sharding struct {
 }
 
 func (env *environment) sharding() sharding {
-	value, wait := env.text("PERFTEST_SHARD"), env.text("PERFTEST_SHARD_WAIT")
+	value, wait := env.text("PERFTEST_SHARD"), env.duration("PERFTEST_SHARD_WAIT")
 	env.refuseUnknown("PERFTEST_SHARD")
-	sh := sharding{merge: value == "merge", wait: defaultShardWait}
+	sh := sharding{merge: value == "merge", wait: cmp.Or(wait, defaultShardWait)}
 	if value != "" && !sh.merge {
 		before, after, _ := strings.Cut(value, "/")
 		i, errI := strconv.Atoi(before)
@@ -44,11 +44,6 @@ func (env *environment) sharding() sharding {
 		} else {
 			env.fail(`PERFTEST_SHARD is %q: give "merge", or i/n counted from 0, such as 0/4 to 3/4, for up to %d shards`, value, shard.Max)
 		}
-	}
-	if d, err := time.ParseDuration(wait); err == nil && d > 0 {
-		sh.wait = d
-	} else if wait != "" {
-		env.fail("PERFTEST_SHARD_WAIT is %q: give a time above 0, such as 90s or 10m", wait)
 	}
 	return sh
 }

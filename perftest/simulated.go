@@ -6,12 +6,11 @@ import (
 	"reflect"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 
 	"github.com/streamslo/streamslo/internal/bubble"
 )
 
-// Simulated is a target that is built and run in virtual time, inside a [synctest] bubble.
+// Simulated is a target that is built and run in virtual time, inside a [testing/synctest] bubble.
 // Minutes of load take seconds and give the same nanoseconds on every machine. It shows
 // buffering, queueing, retries, timeouts and lost cancellation, but not CPU cost.
 //
@@ -49,7 +48,9 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, use func(context.Co
 			out.Store(&outcome{err: err})
 			return
 		}
-		r, err := use(ctx, e, simulation{settle: synctest.Wait, beat: b.Beat})
+		var turnstile bubble.Turnstile
+		r, err := use(ctx, e, simulation{settle: turnstile.Pass, beat: b.Beat})
+		turnstile.Close()
 		if addr := stray.Load(); r != nil && addr != nil {
 			r.Warnings = append(r.Warnings, "a connection to "+*addr+" was refused: under Simulated, only endpoints from Serve can be reached")
 		} else if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailed(r) {
@@ -72,7 +73,10 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, use func(context.Co
 }
 
 // A simulation is what a run needs from its bubble. It is zero anywhere else.
-type simulation struct{ settle, beat func() }
+type simulation struct {
+	settle func(id int)
+	beat   func()
+}
 
 func (w *world) holds(e Endpoint) error {
 	if e.Backend != nil {

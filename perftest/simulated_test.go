@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,6 +45,16 @@ func limited(n int, wait bool, h http.Handler) http.Handler {
 	})
 }
 
+func everyThirdIsSlow(h http.Handler) http.Handler {
+	var n atomic.Int64
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if n.Add(1)%3 == 0 {
+			time.Sleep(25 * ms)
+		}
+		h.ServeHTTP(w, r)
+	})
+}
+
 func TestSimulationsRepeatToTheNanosecond(t *testing.T) {
 	busy := mockserver.Config{
 		TTFT: 50 * ms, TPOT: 10 * ms, Slots: 4, TPOTPerReply: ms, PrefillPerToken: time.Microsecond, CacheTokens: 4096, Jitter: 0.2,
@@ -63,6 +74,17 @@ func TestSimulationsRepeatToTheNanosecond(t *testing.T) {
 		"arrivals at one instant": {
 			config: busy, scenario: perftest.Scenario{Load: perftest.Arrivals(make([]time.Duration, 20)).MaxInFlight(6), Workload: varied},
 		},
+		"timeouts in a queue": {config: mockserver.Config{TTFT: 100 * ms, TPOT: 10 * ms, Slots: 4}, scenario: perftest.Scenario{
+			Load: perftest.Users(12), Workload: fixtures.Synthetic(20, 11), Requests: 48, Timeout: 450 * ms,
+		}},
+		"users freed by one batch step": {
+			mockserver.Config{TTFT: 20 * ms, TPOT: 10 * ms, TPOTPerReply: ms}, everyThirdIsSlow,
+			perftest.Scenario{Load: perftest.Users(12), Workload: varied, Requests: 48},
+		},
+		"conversations under a cap": {config: busy, scenario: perftest.Scenario{
+			Load: perftest.Rate(50).MaxInFlight(3), Requests: 36, Workload: fixtures.Conversation(fixtures.Uniform(1, 3), varied, varied),
+		}},
+		"an upstream that answers at once": {scenario: scenario(perftest.Users(1), 10, 2)},
 		"everything": {config: busy, scenario: perftest.Scenario{
 			Load: perftest.Users(9).ThinkBetween(0, 30*ms), Requests: 36, Warmup: 3, CancelShare: 0.2, Seed: 7,
 			Workload: fixtures.Conversation(fixtures.Uniform(1, 3), varied, varied),

@@ -29,16 +29,18 @@ func (t *tally) addIf(cond bool, q *metrics.Request) {
 // notes gathers what may make a run's figures misleading.
 type notes struct {
 	longOutput, shortOutput, longInput, shortInput tally
-	estimated, resent, capped, warmup              tally
+	estimated, resent, capped, warmup, stayed      tally
 }
 
-// add notes a measured request. sized says that the workload meant it to have its sizes.
-func (n *notes) add(q *metrics.Request, sized bool) {
+// add notes a measured request. sized says that the workload meant it to have its sizes,
+// and stayed that its user was to cancel it and did not.
+func (n *notes) add(q *metrics.Request, sized, stayed bool) {
 	n.resent.addIf(q.Resent, q)
 	n.capped.addIf(q.CapWait > 0, q)
 	if q.Failure != nil || q.Cancelled {
 		return
 	}
+	n.stayed.addIf(stayed, q)
 	n.estimated.addIf(q.OutputEstimated || q.InputEstimated, q)
 	n.longOutput.addIf(q.AskedOutput > 0 && q.OutputTokens > q.AskedOutput+1, q) // some servers count an end-of-text token
 	n.shortOutput.addIf(sized && !q.OutputEstimated && q.OutputTokens < q.AskedOutput/2, q)
@@ -73,11 +75,17 @@ func (rn *runner) warnings(r *Result) []string {
 	warn(perEvent > 1.25, "events bundle tokens (%s to an event), so ITL is longer than TPOT", text.Number(perEvent, 2))
 	switched := rn.client != nil && rn.client.SwitchedLimit()
 	warn(switched, `the server refused max_tokens, so max_completion_tokens was sent: set Endpoint.LimitField to spare the first requests a round trip`)
-	warn(n.resent.n > 0 && !switched, "%d of %d requests were sent again because the server had closed their connection; their latency includes that", n.resent.n, total)
+	warn(n.resent.n > 0 && !switched, "%d of %d requests were sent again because the server had closed their connection, "+
+		"and connections were then used once: latency includes the redial, and a handshake for every later request", n.resent.n, total)
 	warn(n.capped.n > 0 && shape.Cap == 0, "%d of %d requests waited because %d were in flight: the server is not keeping up; see Load.MaxInFlight", n.capped.n, total, load.DefaultCap)
 	warn(n.warmup.n > 0, "%s failed, the first with %v", text.Count(n.warmup.n, "warm-up request"), n.warmup.first.Failure)
 	warn(r.Scenario.Users > r.Scenario.Requests && r.Scenario.Requests > 0,
 		"only %d of the %d users had a request to send: raise Scenario.Requests", r.Scenario.Requests, r.Scenario.Users)
+	warn(n.stayed.n > 0, "%d of %d requests ended before their user could cancel, so fewer were cancelled than Scenario.CancelShare asks", n.stayed.n, total)
+	if p := rn.Price; p.PerHour == 0 && p != (Price{}) {
+		warn(p.InputPerMtok == 0, "Price.InputPerMtok is not set, so input counts as free in costs and budgets")
+		warn(p.OutputPerMtok == 0, "Price.OutputPerMtok is not set, so output counts as free in costs and budgets")
+	}
 	health := measure.HealthOf(r)
 	warn(health.Short(), "%v", health)
 	return all

@@ -23,11 +23,14 @@ const (
 	kind    = "streamslo-baseline"
 	format  = 1
 	maxSize = 1 << 20
-	remedy  = "run the test with PERFTEST_UPDATE=1 and commit the file"
+	remedy  = "run the test with PERFTEST_UPDATE=1, under which Run and Bench write it, and commit the file"
 )
 
-// ErrNewer marks a file that this version must neither read nor overwrite.
-var ErrNewer = errors.New("upgrade streamslo to read it")
+// These mark files that must be neither read nor overwritten.
+var (
+	ErrNewer   = errors.New("upgrade streamslo to read it")
+	ErrForeign = errors.New("give the SLO another path, or delete the file")
+)
 
 // A File is a baseline.
 type File struct {
@@ -113,6 +116,8 @@ func Read(path string) (*File, error) {
 	switch {
 	case errors.Is(err, ErrNewer):
 		return nil, fmt.Errorf("baseline %s %w", path, err)
+	case err != nil && json.Valid(data) && !bytes.Contains(data, []byte(kind)):
+		return nil, fmt.Errorf("%s is JSON but not a baseline: %w", path, ErrForeign)
 	case err != nil:
 		return nil, fmt.Errorf("baseline %s is corrupt (%w): restore it, or %s", path, err, remedy)
 	}

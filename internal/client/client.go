@@ -35,7 +35,8 @@ type Config struct {
 	LimitField   string // empty to find out
 	NoStream     bool
 	HTTP         *http.Client // may be nil
-	Virtual      bool
+	// Redial allows a request to be sent again when its reused connection proves dead.
+	Redial bool
 }
 
 // A Client talks to one endpoint. It is safe for concurrent use, except for SetModel.
@@ -49,7 +50,7 @@ type Client struct {
 	Redactor text.Redactor
 
 	otherLimit atomic.Bool // the server refused max_tokens by name
-	reuse      reuse
+	noReuse    atomic.Bool // each connection is used once
 	readers    sync.Pool
 }
 
@@ -57,6 +58,9 @@ type Client struct {
 func New(cfg Config) *Client {
 	c := &Client{cfg: cfg, Redactor: Redactor(cfg.URL, cfg.Key, cfg.Header)}
 	c.http, c.conns = ownClient(cfg.HTTP)
+	if c.conns != nil {
+		c.conns.copySingleUse(c.http)
+	}
 	c.SetModel(cfg.Model)
 
 	c.header = http.Header{"Content-Type": {"application/json"}, "User-Agent": {"streamslo"}}

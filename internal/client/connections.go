@@ -25,6 +25,7 @@ type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 // connections dials for a transport, so that they can be opened ahead and all be closed.
 type connections struct {
 	transport *http.Transport
+	singleUse *http.Client // has no pool, so no connection from before can come back
 	dial      dialFunc
 	ownTLS    bool
 
@@ -78,6 +79,13 @@ func ownClient(user *http.Client) (*http.Client, *connections) {
 	return &c, cs
 }
 
+func (cs *connections) copySingleUse(c *http.Client) {
+	t := cs.transport.Clone()
+	t.DisableKeepAlives = true
+	cs.singleUse = new(*c)
+	cs.singleUse.Transport = t
+}
+
 func (cs *connections) get(ctx context.Context, network, addr string, secure bool) (net.Conn, error) {
 	cs.mu.Lock()
 	if len(cs.spare) > 0 && addr == cs.spareAddr {
@@ -123,7 +131,7 @@ func (c *Client) Preconnect(ctx context.Context, n int) {
 	if cs == nil || cs.dial == nil || cs.transport.DisableKeepAlives || secure && !cs.ownTLS || cs.proxied(u) {
 		return
 	}
-	c.CloseIdle() // this also makes the transport set up HTTP/2
+	c.CloseIdle()
 	if limit := cs.transport.MaxConnsPerHost; limit > 0 {
 		n = min(n, limit)
 	}
@@ -201,6 +209,7 @@ func (cs *connections) close() {
 	}
 	cs.dropSpare()
 	cs.transport.CloseIdleConnections()
+	cs.singleUse.CloseIdleConnections() // this also ends dials that are under way
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for c := range cs.open {

@@ -3,10 +3,15 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
+	"strings"
 	"time"
+
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 const (
@@ -22,7 +27,8 @@ func (c *Client) Get(ctx context.Context, url string) ([]byte, error) {
 	if err != nil {
 		return nil, withoutURL(err)
 	}
-	if req.URL.Scheme != c.cfg.URL.Scheme || req.URL.Host != c.cfg.URL.Host {
+	own := req.URL.Scheme == c.cfg.URL.Scheme && req.URL.Host == c.cfg.URL.Host
+	if !own {
 		req.Header, req.Host = http.Header{}, ""
 	}
 	req.Close = true // a connection left open would not be cold
@@ -31,8 +37,11 @@ func (c *Client) Get(ctx context.Context, url string) ([]byte, error) {
 		return nil, withoutURL(err)
 	}
 	defer resp.Body.Close()
+	if own {
+		c.noteServer(resp)
+	}
 	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("status %d", resp.StatusCode)
+		return nil, statusError{statusFailure(resp)}
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxProbeBytes+1))
 	if len(body) > maxProbeBytes {
@@ -41,17 +50,49 @@ func (c *Client) Get(ctx context.Context, url string) ([]byte, error) {
 	return body, err
 }
 
-// Models lists the server's models. It returns none if the server does not say, which means nothing.
-func (c *Client) Models(ctx context.Context) (names []string) {
-	body, err := c.Get(ctx, c.resolve("/models"))
-	var list struct{ Data []struct{ ID string } }
-	if err != nil || json.Unmarshal(body, &list) != nil {
-		return nil
+// A statusError keeps the server's text out of its message, where a caller might not expect secrets.
+type statusError struct{ *metrics.Failure }
+
+func (e statusError) Error() string { return fmt.Sprintf("status %d", e.Status) }
+
+// A Greeting is what a server says of itself before a run.
+type Greeting struct {
+	// Models is empty if it does not list them, which means nothing.
+	Models []string
+	// Loading is its raw message if it is not ready yet.
+	Loading string
+	// Refused says that it could not be reached or turned the key down, which the requests will show.
+	Refused bool
+}
+
+var loading = regexp.MustCompile(`(?i)\b(loading|starting|initiali[sz]ing|warming|not ready)\b`)
+
+// Greet asks for the server's models and health.
+func (c *Client) Greet(ctx context.Context) (g Greeting) {
+	notReady := func(err error) bool {
+		e, ok := errors.AsType[statusError](err)
+		if ok && e.Status == http.StatusServiceUnavailable && loading.MatchString(e.Message) {
+			g.Loading = e.Message
+		}
+		return g.Loading != ""
 	}
-	for _, m := range list.Data {
-		if m.ID != "" {
-			names = append(names, m.ID)
+	body, err := c.Get(ctx, c.resolve("/models"))
+	status, answered := errors.AsType[statusError](err)
+	g.Refused = err != nil && (!answered || status.Status == http.StatusUnauthorized || status.Status == http.StatusForbidden)
+	if g.Refused || notReady(err) {
+		return g
+	}
+	// Some servers list their model before they have loaded it.
+	if _, err := c.Get(ctx, strings.Replace(c.resolve("/health"), "/v1/health", "/health", 1)); notReady(err) {
+		return g
+	}
+	var list struct{ Data []struct{ ID string } }
+	if json.Unmarshal(body, &list) == nil {
+		for _, m := range list.Data {
+			if m.ID != "" {
+				g.Models = append(g.Models, m.ID)
+			}
 		}
 	}
-	return names
+	return g
 }

@@ -48,8 +48,8 @@ type Outcome struct {
 	Unbilled bool
 	// Exhausted says that this machine ran out of file descriptors or ports.
 	Exhausted bool
-	// Resent says that this was a second attempt. For Suspect, see Client.KeepsAlive.
-	Resent, Suspect bool
+	// Resent says that this was a second attempt.
+	Resent bool
 
 	Connect, DNS, TCP, TLS time.Duration
 }
@@ -69,13 +69,13 @@ func (c *Client) Send(ctx context.Context, call Call, use func(*Outcome)) {
 	defer c.readers.Put(rd)
 
 	var o Outcome
-	// Each reason to try again arises a bounded number of times, and so do stale connections.
+	// There are two reasons to try again, and each arises once.
 	for attempt := 0; ; attempt++ {
 		if c.otherLimit.Load() && !call.Body.otherLimit {
 			call.Body, _ = c.Encode(call.Body.chat) // it encoded before
 		}
-		o = Outcome{Resent: attempt > 0, Suspect: o.Suspect}
-		if !c.attempt(ctx, call, rd, &o) || attempt > 2*staleLimit || !call.Again() {
+		o = Outcome{Resent: attempt > 0}
+		if !c.attempt(ctx, call, rd, &o) || attempt == 2 || !call.Again() {
 			break
 		}
 	}
@@ -90,8 +90,7 @@ func (c *Client) attempt(outer context.Context, call Call, rd *reader, o *Outcom
 	req, err := c.request(t.attach(ctx), http.MethodPost, c.target, bytes.NewReader(call.Body.JSON))
 	var resp *http.Response
 	if err == nil {
-		req.Close = c.reuse.off.Load()
-		resp, err = c.http.Do(req)
+		resp, err = c.sender(req).Do(req)
 	}
 	s := t.snapshot()
 	if s.conn != nil {
@@ -100,15 +99,10 @@ func (c *Client) attempt(outer context.Context, call Call, rd *reader, o *Outcom
 	if err != nil {
 		o.Done, o.Cut, o.Unbilled = time.Since(call.Epoch), outer.Err() != nil, s.conn == nil && !s.getConn.IsZero()
 		o.Failure, o.Exhausted = connectFailure(err)
-		if o.Cut {
-			return false
-		}
-		stale, suspect := c.reuse.stale(&t, err, c.cfg.Virtual)
-		o.Suspect = o.Suspect || suspect
-		return stale
+		return !o.Cut && c.foundDead(s)
 	}
 	defer resp.Body.Close()
-	c.reuse.replied(&t, resp)
+	c.noteServer(resp)
 
 	if resp.StatusCode/100 != 2 {
 		defer time.AfterFunc(usageWait, cancel).Stop()

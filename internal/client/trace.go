@@ -19,7 +19,6 @@ type connInfo struct {
 	conn             net.Conn
 	reused, answered bool
 	spare            bool // the connection was opened ahead
-	idle             time.Duration
 	getConn, gotConn time.Time
 	dns, tcp, tls    phase
 }
@@ -77,7 +76,7 @@ func (t *trace) attach(ctx context.Context) context.Context {
 		TLSHandshakeStart: func() { t.begin(&t.tls) },
 		TLSHandshakeDone:  func(tls.ConnectionState, error) { t.end(&t.tls) },
 		GotConn: func(info httptrace.GotConnInfo) {
-			t.update(func() { t.gotConn, t.conn, t.reused, t.idle = time.Now(), info.Conn, info.Reused, info.IdleTime })
+			t.update(func() { t.gotConn, t.conn, t.reused = time.Now(), info.Conn, info.Reused })
 		},
 		GotFirstResponseByte: func() { t.update(func() { t.answered = true }) },
 	})

@@ -39,7 +39,7 @@ func (b Baseline) Check(r *metrics.Result) metrics.Verdict {
 	if err := b.validate(); err != nil {
 		return unsure(v, err.Error())
 	}
-	v.Want = "near the baseline"
+	v.Want = "a baseline"
 	if _, ok := usable(&v, b.Stat, r); !ok {
 		return v
 	}
@@ -114,7 +114,7 @@ func (b Baseline) compare(r *metrics.Result, stored []infer.Run) metrics.Verdict
 	case c.Runs > len(stored):
 		addDetail(&v, moreRuns(c.Runs))
 	case c.BetweenRuns:
-		addDetail(&v, "runs differ too much for this tolerance, and more requests cannot help: widen it, or use perftest.Compare")
+		addDetail(&v, "runs differ too much for this tolerance, and more requests cannot help: delete the file and record it on a quiet machine, widen it, or use perftest.Compare")
 	case c.Factor > 0:
 		v.Needs = int(math.Ceil(c.Factor * float64(len(r.Requests))))
 		addDetail(&v, "it needs about "+text.Count(v.Needs, "request")+" a run, in the baseline too")

@@ -45,8 +45,8 @@ func TestRealClockBaselinesHoldSeveralRuns(t *testing.T) {
 		assert.Equal(t, want, b.Check(realRun(millis)).Status, millis)
 	}
 
-	assert.Equal(t, 1, update(50), "a real change starts the baseline anew")
-	assert.Equal(t, 3, update(40, 60))
+	assert.Equal(t, 2, update(50, 50), "a real change starts the baseline anew")
+	assert.Equal(t, 7, update(50, 50, 50, 70, 50), "one odd run does not")
 	assert.Contains(t, b.Check(realRun(50)).Detail, "more requests cannot help")
 }
 

@@ -93,7 +93,7 @@ func (t Threshold) confidently(v *metrics.Verdict, r *metrics.Result, val measur
 }
 
 // sequentially replays the test that ran during the run, so that a stored Result gives the same verdict.
-func (t Threshold) sequentially(v *metrics.Verdict, r *metrics.Result) {
+func (t Threshold) sequentially(v *metrics.Verdict, r *metrics.Result, val measure.Value) {
 	test := t.newTest()
 	requests := 0
 	for i := 0; i < len(r.Requests) && test.decision == infer.Undecided; i++ {
@@ -109,6 +109,17 @@ func (t Threshold) sequentially(v *metrics.Verdict, r *metrics.Result) {
 		more = test.sequential.More()
 	}
 	t.conclude(v, test.decision, test.samples, more, requests)
+
+	// The test trusts the first requests to speak for the rest. Those that came later may show otherwise.
+	if v.Status == metrics.Pass && !t.holds(val.X) {
+		allowed, _ := t.allowed()
+		past := t.breaches(r)
+		v.Status = metrics.Inconclusive
+		if d, _ := infer.Binomial(len(past), count(past), allowed, t.level()); d == infer.Fail {
+			v.Status = metrics.Fail
+		}
+		addDetail(v, fmt.Sprintf("but %d of all %d, so the run was not steady: drop StopWhenDecided", count(past), len(past)))
+	}
 }
 
 const atLevel = " at confidence "

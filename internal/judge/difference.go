@@ -55,6 +55,8 @@ func (d Difference) amount(worse float64) string {
 		return "unbounded"
 	case d.Relative:
 		return sign + text.Number(100*size, 3) + "%"
+	case d.Stat.Metric.Unit == measure.Share:
+		return sign + text.Number(100*size, 3) + " points"
 	default:
 		return sign + d.Stat.Metric.Unit.Format(size)
 	}
@@ -100,6 +102,10 @@ func usable(v *metrics.Verdict, s measure.Stat, r *metrics.Result) (measure.Valu
 		return val, false
 	}
 	v.Got = s.Metric.Unit.Format(val.X)
+	if s.Metric.CoversFailures && !slices.ContainsFunc(r.Requests, func(q metrics.Request) bool { return s.Covers(&q) && q.Failure == nil }) {
+		v.Detail = "no request succeeded, so there is nothing to compare"
+		return val, false
+	}
 	return val, !tooFew(v, s, val)
 }
 
@@ -130,7 +136,7 @@ func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metric
 	d.report(&v, c, "base", exact)
 	if c.Decision == infer.Undecided && c.Factor > 0 {
 		v.Needs = int(math.Ceil(c.Factor * float64(len(allCandidate.Requests))))
-		addDetail(&v, fmt.Sprintf("it needs about %s a side (%.0f blocks): raise Pair.MaxBlocks or Scenario.Requests",
+		addDetail(&v, fmt.Sprintf("it needs about %s a side (%.0f blocks) if that is the true change, and may need several times more: raise Pair.MaxBlocks or Scenario.Requests",
 			text.Count(v.Needs, "request"), math.Ceil(c.Factor*float64(len(base)))))
 	} else if c.Decision == infer.Undecided {
 		addDetail(&v, "more samples are unlikely to decide it")

@@ -59,11 +59,17 @@ type Decider struct {
 	opaque  int // SLOs that need the whole run
 	next    int
 	waiting map[int]metrics.Request
+	steady  *steadiness // nil in a closed loop, which is under its full load from the start
+	// OnlyFail lets only a failure end the run.
+	OnlyFail bool
 }
 
 // NewDecider starts to watch valid SLOs.
-func NewDecider[S SLO](slos []S) *Decider {
+func NewDecider[S SLO](slos []S, openLoop bool) *Decider {
 	d := &Decider{waiting: map[int]metrics.Request{}}
+	if openLoop {
+		d.steady = new(steadiness)
+	}
 	for _, slo := range slos {
 		if t := unwrap(slo).threshold; t != nil {
 			d.tests = append(d.tests, t.newTest())
@@ -84,15 +90,20 @@ func (d *Decider) Add(q *metrics.Request) bool {
 		for _, t := range d.tests {
 			t.add(&q)
 		}
+		if d.steady != nil {
+			d.steady.add(&q)
+		}
 		delete(d.waiting, d.next)
 		d.next++
 	}
+	failed := false
 	for _, t := range d.tests {
 		if t.decision == infer.Undecided {
 			return false
 		}
+		failed = failed || t.decision == infer.Fail
 	}
-	return true
+	return failed || !d.OnlyFail && (d.steady == nil || d.steady.settled())
 }
 
 // keptGoing names the SLOs that made a run go to its ceiling by their very kind.

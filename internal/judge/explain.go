@@ -165,7 +165,7 @@ func failures(r *metrics.Result) (lines []string) {
 	var seen []string
 	for i := range r.Requests {
 		q := &r.Requests[i]
-		if q.Failure == nil || q.Failure.Kind == metrics.FailInterrupted {
+		if q.Failure == nil || interrupted(*q) {
 			continue
 		}
 		if way := fmt.Sprint(q.Failure.Kind, q.Failure.Status); len(seen) < 2*worstShown && !slices.Contains(seen, way) {

@@ -61,7 +61,7 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 	kinds, n := map[metrics.FailureKind]int{}, 0
 	for i := range r.Requests {
 		q := &r.Requests[i]
-		if q.Failure == nil || q.Failure.Kind == metrics.FailInterrupted && r.Incomplete != "" {
+		if q.Failure == nil || interrupted(*q) && r.Incomplete != "" {
 			continue
 		}
 		if !slices.ContainsFunc(verdicts, func(v metrics.Verdict) bool {

@@ -3,6 +3,7 @@ package judge
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/text"
@@ -14,7 +15,23 @@ func (t Threshold) Check(r *metrics.Result) metrics.Verdict {
 	if err := t.validate(); err != nil {
 		return unsure(start(t.Stat), err.Error())
 	}
-	return guarded(r, t.check)
+	v := guarded(r, t.check)
+	if v.Status == metrics.Pass && t.Stat.Metric == measure.TTFAnswer && !t.AtLeast && t.check(answeredAtEnd(r)).Status != metrics.Pass {
+		return unsure(v, "it holds only without the replies that ended before answering: raise the length limit; "+v.Detail)
+	}
+	return v
+}
+
+// answeredAtEnd gives each reply that never got past its reasoning the earliest answer that it could have had.
+func answeredAtEnd(r *metrics.Result) *metrics.Result {
+	bounded := *r
+	bounded.Requests = slices.Clone(r.Requests)
+	for i := range bounded.Requests {
+		if q := &bounded.Requests[i]; !q.Answered && !q.Cancelled {
+			q.Answered, q.FirstAnswer = true, q.Done
+		}
+	}
+	return &bounded
 }
 
 func (t Threshold) check(r *metrics.Result) metrics.Verdict {
@@ -37,7 +54,7 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	case val.Partial != nil:
 		return unsure(v, val.Partial.Error())
 	case counted && (r.StoppedEarly || t.Confident && r.Scenario.StopWhenDecided):
-		t.sequentially(&v, r)
+		t.sequentially(&v, r, val)
 	case t.Confident:
 		t.confidently(&v, r, val)
 	case tooFew(&v, s, val):
@@ -90,6 +107,8 @@ func (t Threshold) breach(r *metrics.Result, val measure.Value) string {
 		s = "failed requests rank as infinitely slow"
 	case t.Limit == 0:
 		s = "over the limit"
+	case t.Stat.Metric.Unit == measure.Nanos && t.Limit < 1e4 && ratio > 1e3:
+		s = "over a limit that may lack its unit, as in 300*time.Millisecond"
 	case t.AtLeast:
 		s = text.Number(100*(1-ratio), 2) + "% under the limit"
 	case ratio < 1.5:
@@ -119,6 +138,10 @@ func describe(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure
 	}
 }
 
+func interrupted(q metrics.Request) bool {
+	return q.Failure != nil && q.Failure.Kind == metrics.FailInterrupted
+}
+
 // guarded runs check, and withholds a verdict that the run itself cannot support.
 func guarded(r *metrics.Result, check func(*metrics.Result) metrics.Verdict) metrics.Verdict {
 	v := check(r)
@@ -126,6 +149,9 @@ func guarded(r *metrics.Result, check func(*metrics.Result) metrics.Verdict) met
 		return v
 	}
 	if r.Incomplete != "" {
+		if v.Status == metrics.Fail && v.CoversFailures && !slices.ContainsFunc(r.Requests, interrupted) {
+			return v
+		}
 		return unsure(v, "the run was cut short")
 	}
 	if h := measure.HealthOf(r); h.Slow() {

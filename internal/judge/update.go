@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/infer"
@@ -63,7 +64,7 @@ func Update[S SLO](r *metrics.Result, slos []S) *metrics.Result {
 // open returns the file to add r to: the one at path if it is for such runs, or else a new one.
 func open(path string, r *metrics.Result) (*baseline.File, error) {
 	f, err := baseline.Read(path)
-	if errors.Is(err, baseline.ErrNewer) {
+	if errors.Is(err, baseline.ErrNewer) || errors.Is(err, baseline.ErrForeign) {
 		return nil, err
 	}
 	if err != nil || f.Matches(r) != nil {
@@ -77,26 +78,35 @@ func (b Baseline) add(f *baseline.File, r *metrics.Result) string {
 	val, _ := b.Stat.Of(r) // recordable has checked it
 	name, duration, run := b.Stat.Name(), b.Stat.Metric.Unit == measure.Nanos, b.run(val)
 	entry := baseline.Run{Value: baseline.Number{X: run.Value, Duration: duration}}
+	runs, _ := f.Runs(name, duration)
+	was := ""
+	if len(runs) > 0 {
+		was = "was " + b.Stat.Metric.Unit.Format(runs[len(runs)-1].Value.X) + "; "
+	}
 	if r.Virtual {
 		f.Stats[name] = []baseline.Run{entry}
-		return " (exact)"
+		return " (" + was + "exact)"
 	}
 	if !math.IsInf(run.StdErr, 0) && !math.IsNaN(run.StdErr) {
 		entry.StdErr = baseline.Number{X: run.StdErr, Duration: duration}
 	}
 
-	// After a real change, better or worse, the old runs would pass for noise and widen the gate.
-	runs, _ := f.Runs(name, duration)
-	for _, higher := range []bool{false, true} {
-		rule := infer.Rule{Tolerance: b.Tolerance, Relative: true, HigherIsBetter: higher}
-		if infer.Baseline(inferRuns(runs), run, rule).Decision == infer.Fail {
-			runs = nil
-		}
+	if runs = append(runs, entry); b.moved(inferRuns(runs)) {
+		runs, was = runs[len(runs)-2:], was+"older runs dropped, as they clearly differ; "
 	}
-	runs = append(runs, entry)
 	runs = runs[max(0, len(runs)-infer.MaxRuns):]
 	f.Stats[name] = runs
-	return fmt.Sprintf(" (%s; %d are needed and %d are best)", text.Count(len(runs), "run"), infer.MinRuns, infer.MaxRuns)
+	return fmt.Sprintf(" (%s%s; %d are needed and %d are best)", was, text.Count(len(runs), "run"), infer.MinRuns, infer.MaxRuns)
+}
+
+// moved reports whether the last two runs are both clearly better, or both clearly worse, than the rest.
+// After such a change the old runs would pass for noise and widen the gate. One odd run is noise.
+func (b Baseline) moved(runs []infer.Run) bool {
+	n := len(runs) - 2
+	return n > 0 && slices.ContainsFunc([]bool{false, true}, func(higher bool) bool {
+		rule := infer.Rule{Tolerance: b.Tolerance, Relative: true, HigherIsBetter: higher}
+		return infer.Baseline(runs[:n], runs[n], rule).Decision == infer.Fail && infer.Baseline(runs[:n], runs[n+1], rule).Decision == infer.Fail
+	})
 }
 
 // recordable passes if the run has a value that is fit to be a baseline.

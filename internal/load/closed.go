@@ -19,8 +19,8 @@ const (
 	spinRequests = 1000
 )
 
-var errSpin = errors.New("replies take no virtual time, so Scenario.Duration would never pass: " +
-	"set Scenario.Requests, or give the server a TTFT or the load a think time")
+var errSpin = errors.New("replies or refusals such as 429 take no virtual time, so Scenario.Duration would never pass: " +
+	"give the load a think time or the mock a NetworkDelay, or set Scenario.Requests")
 
 // runClosed gives user u the requests u, u+n, u+2n and so on. With a shared counter,
 // who sent what would depend on timing, and runs could be neither repeated nor sharded.
@@ -85,7 +85,7 @@ func (p Plan) user(ctx context.Context, u int, zero func() time.Time) bool {
 			break
 		}
 		epoch := zero().Add(skew)
-		if c == nil || !sleepUntil(ctx, epoch.Add(due)) {
+		if c == nil || !p.await(ctx, id, epoch.Add(due)) {
 			break
 		}
 		ok := c.Send(metrics.Request{ID: id, Turn: turn, Stage: p.Shape.StageAt(due), Due: due}, epoch)

@@ -75,21 +75,16 @@ func (p Plan) runOpen(ctx context.Context) {
 	zero := p.Begin()
 
 	// One goroutine waits for slots, in order, so a backlog costs no memory.
-	slots := make(slots, p.cap())
+	slots := make(chan struct{}, p.cap())
 	var unblocked time.Time
 	for a := range queue {
 		epoch := zero.Add(a.skew)
-		if !sleepUntil(ctx, epoch.Add(a.due)) {
-			return
-		}
-		p.settle()
-		waited, ok := slots.take(ctx)
+		waited, ok := p.admit(ctx, slots, a.id, epoch.Add(a.due))
 		if !ok {
 			return
 		}
 		if waited {
 			unblocked = time.Now()
-			p.settle()
 		}
 		q := metrics.Request{ID: a.id, Stage: p.Shape.StageAt(a.due), Due: a.due}
 		if unblocked.After(epoch.Add(a.due)) {
@@ -99,24 +94,34 @@ func (p Plan) runOpen(ctx context.Context) {
 	}
 }
 
-// settle lets all else that happens at this instant go first, so that the order is always the same.
-func (p Plan) settle() {
-	if p.Settle != nil {
-		p.Settle()
+// admit waits for request id's moment and then for a slot, unless ctx ends.
+func (p Plan) admit(ctx context.Context, slots chan struct{}, id int, due time.Time) (waited, ok bool) {
+	if !p.await(ctx, id, due) {
+		return false, false
 	}
+	select {
+	case slots <- struct{}{}:
+		return false, true
+	default:
+	}
+	select {
+	case slots <- struct{}{}:
+	case <-ctx.Done():
+	}
+	return true, p.await(ctx, id, due) // several slots may have come free at once
 }
 
 // converse sends c's turns. It starts with a slot in hand.
-func (p Plan) converse(ctx context.Context, c Conversation, q metrics.Request, epoch time.Time, slots slots) {
+func (p Plan) converse(ctx context.Context, c Conversation, q metrics.Request, epoch time.Time, slots chan struct{}) {
 	for {
 		ok := c.Send(q, epoch)
 		<-slots
 		due := time.Since(epoch) + p.Shape.Think(p.Seed, q.ID)
 		q = metrics.Request{ID: q.ID + 1, Turn: q.Turn + 1, Stage: p.Shape.StageAt(due), Due: due}
-		if !ok || q.Turn >= c.Turns() || p.ended(q.ID, due) || p.pastStages(due) || !c.Prepare() || !sleepUntil(ctx, epoch.Add(due)) {
+		if !ok || q.Turn >= c.Turns() || p.ended(q.ID, due) || due >= cmp.Or(p.Shape.span(), MaxSpan) || !c.Prepare() {
 			return
 		}
-		waited, ok := slots.take(ctx)
+		waited, ok := p.admit(ctx, slots, q.ID, epoch.Add(due))
 		if !ok {
 			return
 		}
@@ -124,27 +129,4 @@ func (p Plan) converse(ctx context.Context, c Conversation, q metrics.Request, e
 			q.CapWait = time.Since(epoch) - due
 		}
 	}
-}
-
-func (p Plan) pastStages(t time.Duration) bool {
-	var end time.Duration
-	for _, seg := range p.Shape.Segments {
-		end += seg.Duration
-	}
-	return t >= cmp.Or(end, MaxSpan)
-}
-
-type slots chan struct{}
-
-func (s slots) take(ctx context.Context) (waited, ok bool) {
-	select {
-	case s <- struct{}{}:
-		return false, true
-	default:
-	}
-	select {
-	case s <- struct{}{}:
-	case <-ctx.Done():
-	}
-	return true, ctx.Err() == nil
 }

@@ -31,9 +31,10 @@ type Plan struct {
 	Open func(index int) Conversation
 	// Begin is called once the first requests are prepared, and returns the run's time zero.
 	Begin func() time.Time
-	// Virtual says that the clock is simulated. Settle, if set, then waits until all else is idle.
+	// Virtual says that the clock is simulated. Settle, if set, then holds request id back
+	// until all else at this instant has happened, so that the order is always the same.
 	Virtual bool
-	Settle  func()
+	Settle  func(id int)
 }
 
 // Run sends the plan's requests and waits for their replies. It issues no more once ctx ends.
@@ -78,8 +79,9 @@ func (p Plan) Connections() int {
 	return min(p.share(n), p.cap())
 }
 
-// sleepUntil uses an absolute deadline, because relative sleeps drift. It reports whether ctx is still live.
-func sleepUntil(ctx context.Context, t time.Time) bool {
+// await waits for request id's moment, and reports whether ctx is still live.
+// The deadline is absolute, because relative sleeps drift.
+func (p Plan) await(ctx context.Context, id int, t time.Time) bool {
 	if d := time.Until(t); d > 0 {
 		timer := time.NewTimer(d)
 		defer timer.Stop()
@@ -87,6 +89,9 @@ func sleepUntil(ctx context.Context, t time.Time) bool {
 		case <-timer.C:
 		case <-ctx.Done():
 		}
+	}
+	if p.Settle != nil {
+		p.Settle(id)
 	}
 	return ctx.Err() == nil
 }

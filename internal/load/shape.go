@@ -74,6 +74,14 @@ func (s Shape) Peak() (peak float64) {
 	return peak
 }
 
+// span is how long the stages last, or 0.
+func (s Shape) span() (total time.Duration) {
+	for _, seg := range s.Segments {
+		total += seg.Duration
+	}
+	return total
+}
+
 // StageNames lists the stages, if there are any.
 func (s Shape) StageNames() (names []string) {
 	for _, seg := range s.Segments {
@@ -158,8 +166,10 @@ func (s Shape) Validate(requests int, duration time.Duration) error {
 		return fmt.Errorf("Scenario.Requests is %d: give 1 to %d, or leave it 0 and set Duration", requests, MaxRequests)
 	case duration < 0 || duration > MaxSpan:
 		return fmt.Errorf("Scenario.Duration is %v: give up to a year, or leave it 0 and set Requests", duration)
-	case s.Staged && s.Closed() && requests > 0:
-		return errors.New("Scenario.Requests cannot be divided among stages of users: remove it, as the stages end the run")
+	case s.Staged && requests > 0:
+		return errors.New("Scenario.Requests could end the run before its last stage: set it to 0, as the stages end the run")
+	case duration > 0 && duration < s.span():
+		return fmt.Errorf("Scenario.Duration is %v, but the stages last %v: set it to 0, as the stages end the run", duration, s.span())
 	case requests == 0 && duration == 0 && !s.Staged && !s.Listed:
 		return errors.New("the scenario would never stop: set Scenario.Requests or Scenario.Duration")
 	case s.Closed() || s.Listed:

@@ -30,6 +30,8 @@ type Stat struct {
 	Q      float64 // for Percentile
 	// Part and Stage, if set, narrow it to those requests.
 	Part, Stage string
+	// Unnamed says that it was narrowed to an empty name, which would quietly mean everything.
+	Unnamed bool
 	// Limits are what a request must meet to count as goodput.
 	Limits []Limit
 }
@@ -75,6 +77,8 @@ func (s Stat) Validate() error {
 	switch {
 	case s.Metric == nil:
 		return errors.New("it has no metric: start from a function such as assertions.TTFT")
+	case s.Unnamed:
+		return errors.New("Part or Stage has an empty name: give the name, or drop the call")
 	case s.Kind == Percentile && s.Q > 0 && s.Q < 1:
 		return fmt.Errorf("P(%v) is below the first percentile: P takes 1 to 100, so write P(%s)", s.Q, text.Number(100*s.Q, 6))
 	case s.Kind == Percentile && !(s.Q >= 1 && s.Q <= 100):

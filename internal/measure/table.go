@@ -53,7 +53,7 @@ var (
 	ErrorRate          = &Metric{Name: "ErrorRate", Unit: Share, CoversFailures: true, run: errorRate}
 	Goodput            = &Metric{Name: "Goodput", Unit: Share, HigherIsBetter: true, CoversFailures: true, run: goodShare}
 	GoodputPerSec      = &Metric{Name: "Goodput/s", Unit: RequestsPerSec, HigherIsBetter: true, CoversFailures: true, run: goodPerSecond}
-	CachedShare        = &Metric{Name: "Cached input", Unit: Share, HigherIsBetter: true, Needs: Input, run: cachedShare}
+	CachedShare        = &Metric{Name: "Cached input", Unit: Share, HigherIsBetter: true, run: cachedShare}
 	CostPerMtokOut     = &Metric{Name: "$/Mtok output", Unit: Dollars, Needs: Priced | Output, run: costOut}
 	CostPerMtokIn      = &Metric{Name: "$/Mtok input", Unit: Dollars, Needs: Priced | Input, run: costIn}
 	MtokPerDollar      = &Metric{Name: "Mtok/$", Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar}

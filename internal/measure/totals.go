@@ -73,9 +73,14 @@ func errorRate(sc *scope) (float64, error) {
 }
 
 func cachedShare(sc *scope) (float64, error) {
-	in := sc.sum(inputTokens)
+	in := sc.sum(func(q *metrics.Request) int {
+		if q.InputEstimated { // nothing is known of its cache either
+			return 0
+		}
+		return q.InputTokens
+	})
 	if in == 0 {
-		return 0, errors.New("undefined: it needs 1 request with input tokens")
+		return 0, errors.New("undefined: it needs 1 request whose input the server counted")
 	}
 	return sc.sum(cachedTokens) / in, nil
 }

@@ -1,6 +1,9 @@
 package metrics
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // A Status is the outcome of an SLO. Only Pass lets a test pass.
 type Status int
@@ -58,4 +61,13 @@ type Verdict struct {
 	// Part and Stage, if set, are the only requests that the SLO looked at.
 	Part  string `json:"part,omitempty"`
 	Stage string `json:"stage,omitempty"`
+}
+
+// String gives the verdict in one line.
+func (v Verdict) String() string {
+	s := strings.Join(strings.Fields(fmt.Sprintln(v.Status, v.Name, v.Got, v.Want)), " ")
+	if v.Detail != "" {
+		s += ": " + v.Detail
+	}
+	return s
 }
