@@ -1,13 +1,10 @@
 package mockserver
 
 import (
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -28,24 +25,6 @@ func TestATokenAllocatesNothing(t *testing.T) {
 		simulate(t, Config{TPOT: ms, Jitter: 0.1, Slots: 1, ReplyTokens: 2000}, func(t *testing.T, r *rig) {
 			allocs := testing.AllocsPerRun(1, func() { serveAndDiscard(r.Server, path, chatBody("a", 2000)) })
 			assert.Less(t, allocs, 400.0, "%s, for 2,000 tokens", path)
-		})
-	}
-}
-
-// The steps take next to no time, which leaves the engine's own cost a token.
-func BenchmarkBatch(b *testing.B) {
-	const tokens = 1000
-	for _, users := range []int{10, 100, 1000} {
-		b.Run(fmt.Sprint("users=", users), func(b *testing.B) {
-			s := New(Config{TPOTPerReply: time.Nanosecond})
-			for b.Loop() {
-				var wg sync.WaitGroup
-				for range users {
-					wg.Go(func() { serveAndDiscard(s, chatPath, chatBody("a", tokens)) })
-				}
-				wg.Wait()
-			}
-			b.ReportMetric(float64(b.Elapsed())/float64(b.N*users*tokens), "ns/token")
 		})
 	}
 }
