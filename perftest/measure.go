@@ -154,6 +154,7 @@ func (rn *runner) measure(r *Result) {
 	rn.halt(plan.Run(rn.issuing))
 
 	rn.recorder.Fill(r)
+	shortenMessages(r)
 	for i := len(atEnd) - 1; i >= 0; i-- {
 		atEnd[i](r)
 	}

@@ -10,8 +10,25 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// maxMessage is how much of a server's message is kept: a Result has 512 bytes for a request.
-const maxMessage = 200
+// A Result keeps maxMessage bytes of the first message of each kind, and
+// shortMessage bytes of the others: it has 512 bytes for a request.
+const (
+	maxMessage   = 600
+	shortMessage = 140
+)
+
+func shortenMessages(r *Result) {
+	seen := map[metrics.Failure]bool{}
+	for i := range r.Requests {
+		if f := r.Requests[i].Failure; f != nil {
+			kind := metrics.Failure{Kind: f.Kind, Status: f.Status}
+			if seen[kind] {
+				f.Message = text.Cut(f.Message, shortMessage)
+			}
+			seen[kind] = true
+		}
+	}
+}
 
 // fill writes what came of a request into its record.
 func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {

@@ -159,7 +159,7 @@ func TestEndlessRepliesAreRefused(t *testing.T) {
 			}
 		})), oneRequest(1), anyErrors)
 		assert.Contains(t, r.Requests[0].Failure.Message, c.want, name)
-		assert.LessOrEqual(t, len(r.Requests[0].Failure.Message), 203, name)
+		assert.LessOrEqual(t, len(r.Requests[0].Failure.Message), 603, name)
 	}
 }
 

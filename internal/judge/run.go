@@ -58,7 +58,7 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		own = append(own, metrics.Verdict{Name: runName, Got: "cut short", Want: "complete", Detail: why})
 	}
 
-	kinds, n := map[metrics.FailureKind]int{}, 0
+	kinds, n, excused := map[metrics.FailureKind]int{}, 0, true
 	for i := range r.Requests {
 		q := &r.Requests[i]
 		if q.Failure == nil || interrupted(*q) && r.Incomplete != "" {
@@ -69,9 +69,12 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		}) {
 			kinds[q.Failure.Kind]++
 			n++
+			excused = excused && measure.TimedOutLate(r, q)
 		}
 	}
-	if n > 0 {
+	if n > 0 && excused {
+		own = append(own, metrics.Verdict{Name: failuresName, Got: fmt.Sprint(n), Want: "none", Detail: measure.HealthOf(r).String()})
+	} else if n > 0 {
 		var counts []string
 		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 			counts = append(counts, fmt.Sprintf("%d %s", kinds[kind], kind))

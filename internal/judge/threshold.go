@@ -156,8 +156,8 @@ func guarded(r *metrics.Result, check func(*metrics.Result) metrics.Verdict) met
 	}
 	if h := measure.HealthOf(r); h.Slow() {
 		best, worst := measure.Extremes(r)
-		if v.Status == metrics.Fail && check(best).Status == metrics.Pass ||
-			v.Status == metrics.Pass && (h.Short() || check(worst).Status == metrics.Fail) {
+		if v.Status == metrics.Fail && check(best).Status != metrics.Fail ||
+			v.Status == metrics.Pass && (h.Short() || check(worst).Status != metrics.Pass) {
 			return unsure(v, h.String())
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/montanaflynn/stats"
 	"github.com/stretchr/testify/assert"
@@ -87,11 +86,6 @@ func TestChainAddsUpWindows(t *testing.T) {
 	ttft, _ := TTFT.Stat(Max).Of(r)
 	assert.Equal(t, []float64{5, 1e8}, []float64{rate.X, ttft.X})
 	assert.Equal(t, 1, r.Requests[1].ID)
-}
-
-func TestARequestFitsIn512Bytes(t *testing.T) {
-	const longestMessage = 208 // 203 bytes, as the allocator rounds them
-	assert.LessOrEqual(t, int(unsafe.Sizeof(metrics.Request{})+unsafe.Sizeof(metrics.Failure{}))+longestMessage, 512)
 }
 
 func TestCloseFiguresAreWrittenApart(t *testing.T) {
