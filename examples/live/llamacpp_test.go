@@ -100,7 +100,7 @@ func TestWhereTheTimeWent(t *testing.T) {
 }
 
 // llama.cpp closes a connection after each streamed reply, though it advertises keep-alive.
-// A run learns that from the first dead connection, so many short runs meet it most often.
+// Each run has to learn that afresh, so many short runs are the likeliest to lose a request.
 func TestNoRequestIsLost(t *testing.T) {
 	server := llamaCPP(t)
 	short := perftest.Scenario{Load: perftest.Users(6), Workload: fixtures.Synthetic(1, 2), Requests: 24}
