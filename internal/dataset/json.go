@@ -21,6 +21,8 @@ type jsonReader struct {
 	buf       []byte
 }
 
+func (*jsonReader) syntax() string { return "JSON" }
+
 func (r *jsonReader) next() (record, error) {
 	if err := r.seekRecord(); err != nil {
 		return record{}, err

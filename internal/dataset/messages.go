@@ -185,7 +185,7 @@ func (r *PromptReader) settings(chat *openai.ChatCompletionRequest, fs fields, b
 		if limit.empty() {
 			continue
 		}
-		if chat.MaxCompletionTokens, err = limit.count(nil); err != nil {
+		if chat.MaxCompletionTokens, err = limit.count(r.style); err != nil {
 			return err
 		}
 		if chat.MaxCompletionTokens == 0 {

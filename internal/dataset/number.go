@@ -75,17 +75,12 @@ func (f *field) number(settle func(s string) (byte, error)) (*big.Rat, error) {
 	return parseNumber(s, mark)
 }
 
-// count reads a number of tokens. With no style, a point is decimal and a comma groups thousands.
+// count reads a number of tokens.
 func (f *field) count(st *style) (int, error) {
 	if n, err := strconv.Atoi(f.raw); err == nil && 0 <= n && n <= MaxTokens {
 		return n, nil
 	}
-	n, err := f.number(func(s string) (byte, error) {
-		if st == nil {
-			return '.', nil
-		}
-		return st.countMark(s)
-	})
+	n, err := f.number(st.countMark)
 	switch {
 	case errors.Is(err, errNotNumber) || err == nil && (!n.IsInt() || n.Sign() < 0):
 		return 0, f.errorf("is not a count of tokens: give a whole number, 0 or more")

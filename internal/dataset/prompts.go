@@ -46,6 +46,7 @@ type PromptReader struct {
 
 	source  *source
 	records recordReader
+	style   *style
 	turns   Turns
 }
 
@@ -71,8 +72,12 @@ func OpenPrompts(f File, o PromptOptions) (*PromptReader, error) {
 		_ = s.Close()
 		return nil, s.at(s.line-1, noPrompt(table.header))
 	}
+	r.style = styleOf(f, r.records)
 	return r, nil
 }
+
+// Format says what the file was taken for.
+func (r *PromptReader) Format() string { return r.records.syntax() }
 
 // Close closes the file.
 func (r *PromptReader) Close() error { return r.source.Close() }

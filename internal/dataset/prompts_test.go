@@ -172,6 +172,36 @@ func TestBrokenPrompts(t *testing.T) {
 	}
 }
 
+func TestLimitsAreSettledLikeATracesCounts(t *testing.T) {
+	for content, want := range map[string]int{
+		"prompt;Max Tokens\na;1.000\nb;1.500": 1000,
+		"prompt;Max Tokens\na;1.200":          1200,
+		"prompt;Max Tokens\na;8,000\nb;20,0":  8,
+		"prompt,Max Tokens\na,\"1,000\"":      1000,
+		`{"prompt":"a","max_tokens":"1,000"}`: 1000,
+	} {
+		prompts, _, err := readPrompts(inMemory(content), PromptOptions{})
+		require.NoError(t, err, content)
+		assert.Equal(t, want, prompts[0].Chat.MaxCompletionTokens, content)
+	}
+	for _, content := range []string{"prompt;Max Tokens\na;1.000\nb;20", "prompt\tmax_tokens\na\t2.000"} {
+		_, _, err := readPrompts(inMemory(content), PromptOptions{})
+		assert.ErrorIs(t, err, errDoubtfulNumber, content)
+	}
+}
+
+func TestProseIsNotTakenForAHeader(t *testing.T) {
+	for _, content := range []string{
+		"Summarise this\nRewrite the following, text, please\nand, this, too", "Rewrite, text, please\nand, this, too", "Be brief; prompt\nOne; two",
+	} {
+		_, _, err := readPrompts(named("a.txt", content), PromptOptions{})
+		assert.ErrorContains(t, err, "may be a header or a prompt", content)
+	}
+	prompts, _, err := readPrompts(named("a.csv", "id, prompt\n1, a"), PromptOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"user: a"}, transcripts(prompts))
+}
+
 func TestAnExtensionSettlesDoubt(t *testing.T) {
 	for _, name := range []string{"a.csv", "a.JSONL.gz"} {
 		_, _, err := readPrompts(named(name, "Why?"), PromptOptions{})

@@ -12,6 +12,7 @@ import (
 // A recordReader gives the rows, objects or lines of a file, and then io.EOF.
 type recordReader interface {
 	next() (record, error)
+	syntax() string
 }
 
 type record struct {

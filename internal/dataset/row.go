@@ -19,13 +19,27 @@ var (
 	partNames   = []string{"part", "kind", "traffic"}
 
 	timeNames, timeUnits = timeColumns()
-
-	// formatUnits has the unit of a format's times, by its name for the input.
-	formatUnits = map[string]time.Duration{
-		"inputlength":   time.Millisecond, // Mooncake
-		"requesttokens": time.Second,      // BurstGPT
-	}
 )
+
+// A format is a public kind of trace. The zero value is a user's own.
+type format struct {
+	name  string
+	unit  time.Duration // of times that are numbers
+	whole bool          // they have no fraction
+}
+
+// formatOf goes by a trace's first record.
+func formatOf(fs fields, input *field) format {
+	switch {
+	case input.name == "inputlength" && fs.has("hashids"): // other tools use the other names with seconds
+		return format{"Mooncake", time.Millisecond, true}
+	case input.name == "requesttokens":
+		return format{name: "BurstGPT", unit: time.Second}
+	case input.name == "contexttokens":
+		return format{name: "Azure"}
+	}
+	return format{}
+}
 
 // timeColumns returns the names that a time may have, and the unit that each states.
 func timeColumns() (names []string, units map[string]time.Duration) {
@@ -94,11 +108,14 @@ func (r *rowReader) row(fs fields) (row Row, err error) {
 	if at == nil || in == nil || out == nil {
 		return Row{}, checkTraceColumns(fs)
 	}
-	unit := namedUnit{usual: formatUnits[in.name]}
-	if plural := timeUnits[at.name] == time.Second && strings.EqualFold(at.label, at.name); !plural { // "times" is not "time_s"
-		unit.stated = timeUnits[at.name]
+	if !r.clock.sawNumber && !r.clock.sawDate {
+		r.clock.format = formatOf(fs, in)
 	}
-	ns, err := r.clock.read(at, unit)
+	var stated time.Duration
+	if plural := timeUnits[at.name] == time.Second && strings.EqualFold(at.label, at.name); !plural { // "times" is not "time_s"
+		stated = timeUnits[at.name]
+	}
+	ns, err := r.clock.read(at, stated)
 	if err != nil {
 		return Row{}, err
 	}

@@ -95,6 +95,9 @@ func (s *source) records(notes Notes) (recordReader, error) {
 				continue // a title that reads "Prompt"
 			}
 		}
+		if header != nil && s.mayBeProse(l.text, header, delimiter) {
+			return nil, s.at(l.number, fmt.Errorf("%s may be a header or a prompt: end the file's name in .csv if it is a header%s", quote(l.text), plainTextHint))
+		}
 		if header != nil {
 			return s.table(lines[:i], l.number, header, delimiter, notes)
 		}
@@ -138,6 +141,11 @@ func findHeader(line string) (fields, byte) {
 		}
 	}
 	return nil, 0
+}
+
+// mayBeProse reports whether a header of prompts is spaced like "Rewrite the following, text, please".
+func (s *source) mayBeProse(line string, header fields, delimiter byte) bool {
+	return delimiter != '\t' && strings.Contains(line, string(delimiter)+" ") && header.traceColumns() < 2 && !s.hasExtension(".csv", ".tsv")
 }
 
 // table moves past the header, which is on the given line.

@@ -26,6 +26,13 @@ type style struct {
 	manyDates            bool
 }
 
+func styleOf(f File, records recordReader) *style {
+	if table, ok := records.(*tableReader); ok {
+		return &style{file: f, delimiter: table.delimiter}
+	}
+	return &style{file: f}
+}
+
 func (st *style) survey() error {
 	if st.surveyed {
 		return st.err
@@ -49,7 +56,7 @@ func (st *style) survey() error {
 }
 
 func (st *style) observe(fs fields) {
-	for i, names := range [][]string{timeNames, inputNames, outputNames} {
+	for i, names := range [][]string{timeNames, inputNames, outputNames, limitNames} {
 		f, _ := fs.find(names...)
 		if f == nil {
 			continue
@@ -75,10 +82,12 @@ func (st *style) observe(fs fields) {
 	}
 }
 
-// timeMark returns the decimal mark of a doubtful number of seconds or the like.
-func (st *style) timeMark(s string) (byte, error) {
-	written := s[len(s)-4]
-	if written == '.' && (st.delimiter == ',' || st.delimiter == 0) {
+// pointIsUsual reports whether the syntax has a use for commas, so that decimal commas would be out of place.
+func (st *style) pointIsUsual() bool { return st.delimiter == ',' || st.delimiter == 0 }
+
+// mark returns the decimal mark of a doubtful number. usual is the answer, or 0, if no other cell implies one.
+func (st *style) mark(s string, usual byte) (byte, error) {
+	if s[len(s)-4] == '.' && st.pointIsUsual() {
 		return '.', nil
 	}
 	if err := st.survey(); err != nil {
@@ -90,28 +99,26 @@ func (st *style) timeMark(s string) (byte, error) {
 		return '.', nil
 	case st.comma:
 		return ',', nil
-	case (written == ',') == (st.delimiter == ';'): // semicolons go with decimal commas
-		return written, nil
+	case usual != 0:
+		return usual, nil
 	}
 	return 0, errDoubtfulNumber
 }
 
-// countMark returns the decimal mark of a doubtful count, which has to be whole.
+// timeMark is mark for a number of seconds or the like.
+func (st *style) timeMark(s string) (byte, error) {
+	if written := s[len(s)-4]; (written == ',') == (st.delimiter == ';') { // semicolons go with decimal commas
+		return st.mark(s, written)
+	}
+	return st.mark(s, 0)
+}
+
+// countMark is mark for a count, which has to be whole.
 func (st *style) countMark(s string) (byte, error) {
-	written := s[len(s)-4]
-	if written == '.' && (st.delimiter == ',' || st.delimiter == 0) {
-		return '.', nil
+	if st.pointIsUsual() {
+		return st.mark(s, '.')
 	}
-	if err := st.survey(); err != nil {
-		return 0, err
-	}
-	switch {
-	case st.point && !st.comma, !st.comma && st.delimiter == ',':
-		return '.', nil
-	case st.comma && !st.point:
-		return ',', nil
-	}
-	return 0, errDoubtfulNumber
+	return st.mark(s, 0)
 }
 
 // dayComesFirst settles a date such as 05/12/2024.

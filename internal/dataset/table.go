@@ -78,6 +78,8 @@ type tableReader struct {
 	notes     Notes
 }
 
+func (*tableReader) syntax() string { return "CSV" }
+
 func (r *tableReader) next() (record, error) {
 	for {
 		line := r.line
@@ -143,6 +145,8 @@ type lineReader struct {
 	*source
 	forced bool // the user has said that the file is plain text
 }
+
+func (*lineReader) syntax() string { return "plain text" }
 
 func (r *lineReader) next() (record, error) {
 	for {

@@ -11,6 +11,9 @@ import (
 	"time"
 )
 
+// zoneName is what Go, JavaScript and Java write after an offset. It adds nothing to it.
+const zoneName = `(?: [a-z]{3,5}| [-+]\d\d(?:\d\d)?| \([a-z ]+\)|\[[\w/+-]+\])?`
+
 var (
 	errNotTime = errors.New("is not a time: write it as in 2024-05-12 18:17:03.250, with an offset such as +02:00 if it is not UTC, or as a number")
 	errNoUnit  = errors.New(`is a number with no unit: name the column "timestamp_s" or "timestamp_ms", or pass fixtures.TimeUnit`)
@@ -19,7 +22,7 @@ var (
 	// The groups are the date, hour, minute, second, fraction, half of the day, and the offset's sign, hours and minutes.
 	dateTime = regexp.MustCompile(`(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(.+?)` +
 		`(?:(?:T|_|,? +|,? at )(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?[ \x{a0}\x{202f}]?(?:([ap])\.?m\.?)?` +
-		` ?(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?: UTC)?)?$`)
+		` ?(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?` + zoneName + `)?(?: UTC)?(?: m=[-+][\d.]+)?)?$`)
 	yearFirst = regexp.MustCompile(`^(\d{4})[-/.](\d\d?)[-/.](\d\d?)$`)
 	yearLast  = regexp.MustCompile(`^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)$`)
 
@@ -32,22 +35,29 @@ const maxInstant = 1<<62 - 1
 
 // A clock reads the times of one trace, as nanoseconds from an arbitrary origin.
 type clock struct {
-	style *style
-	unit  time.Duration // chosen by the user, or 0
+	style  *style
+	unit   time.Duration // chosen by the user, or 0
+	format format
+	notes  Notes
 
 	// What the earlier rows were like. Numbers and dates have no common origin.
 	sawNumber, sawDate bool
 	sawUnit            time.Duration
+	rounding           rounding
 }
 
-// A namedUnit is what the names of the columns say about the unit of a number. Either may be 0.
-type namedUnit struct {
-	stated time.Duration // as in "timestamp_ms"
-	usual  time.Duration // of the format that has these names
+// String says how the times were read.
+func (c *clock) String() string {
+	if c.sawDate {
+		return "times as dates"
+	}
+	names := map[time.Duration]string{time.Second: "seconds", time.Millisecond: "milliseconds", time.Microsecond: "microseconds", time.Nanosecond: "nanoseconds"}
+	return "times in " + cmp.Or(names[c.sawUnit], "units of "+c.sawUnit.String())
 }
 
-func (c *clock) read(f *field, unit namedUnit) (int64, error) {
-	at, err := c.parse(f, unit)
+// read takes the unit that the column's name states, as "timestamp_ms" does, or 0.
+func (c *clock) read(f *field, stated time.Duration) (int64, error) {
+	at, err := c.parse(f, stated)
 	if err == nil && c.sawNumber && c.sawDate {
 		err = errors.New("is not written like the times above it: use dates throughout, or numbers throughout")
 	}
@@ -57,13 +67,17 @@ func (c *clock) read(f *field, unit namedUnit) (int64, error) {
 	return at, nil
 }
 
-func (c *clock) parse(f *field, unit namedUnit) (int64, error) {
+func (c *clock) parse(f *field, stated time.Duration) (int64, error) {
 	s := strings.TrimSpace(f.scalar())
 	if !strings.Contains(s, ":") {
 		n, err := f.number(c.style.timeMark)
 		if err == nil {
 			c.sawNumber = true
-			return c.scale(n, unit)
+			ns, err := c.scale(n, stated)
+			if err == nil {
+				c.rounding.observe(s, time.Duration(ns), c.sawUnit)
+			}
+			return ns, err
 		}
 		if !errors.Is(err, errNotNumber) {
 			return 0, err
@@ -80,12 +94,15 @@ func (c *clock) parse(f *field, unit namedUnit) (int64, error) {
 	return t.UnixNano(), nil
 }
 
-func (c *clock) scale(n *big.Rat, named namedUnit) (int64, error) {
-	unit := cmp.Or(c.unit, named.stated)
+func (c *clock) scale(n *big.Rat, stated time.Duration) (int64, error) {
+	unit := cmp.Or(c.unit, stated)
 	if unit == 0 {
 		unix := unixUnit(n)
-		if unit = cmp.Or(named.usual, unix); c.sawUnit == 0 && unix != 0 && unix != unit {
+		if unit = cmp.Or(c.format.unit, unix); c.sawUnit == 0 && unix != 0 && unix != unit {
 			return 0, fmt.Errorf("looks like a Unix time in units of %v, but this format counts in units of %v: pass fixtures.TimeUnit to say which", unix, unit)
+		}
+		if c.format.whole && !n.IsInt() && unix != unit {
+			return 0, fmt.Errorf("has a fraction, so it may be in seconds, though %s counts whole units of %v: pass fixtures.TimeUnit to say which", c.format.name, unit)
 		}
 	}
 	if unit == 0 {
@@ -145,6 +162,9 @@ func (c *clock) parseDate(s string) (time.Time, error) {
 	offset := atoi(m[8])*60 + atoi(m[9])
 	if m[7] == "-" {
 		offset = -offset
+	}
+	if m[4] == "" {
+		c.notes.add("times with no seconds, so that a minute's requests arrive at once", 1)
 	}
 	nanos := atoi((m[5] + "000000000")[:9])
 	return time.Date(day.Year(), day.Month(), day.Day(), hour, minute-offset, second, nanos, time.UTC), nil

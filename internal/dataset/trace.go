@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -23,6 +24,8 @@ type Row struct {
 type Trace struct {
 	Rows  []Row
 	Notes Notes
+	// Format says what the file and its times were taken for.
+	Format string
 }
 
 // TraceOptions say how to read a trace. The zero value takes it as it is.
@@ -105,7 +108,6 @@ func (p *tracePass) read() error {
 	if err != nil {
 		return err
 	}
-	st := &style{file: p.file}
 	switch r := records.(type) {
 	case *lineReader:
 		return s.at(s.line, errPromptsNotTrace)
@@ -113,10 +115,9 @@ func (p *tracePass) read() error {
 		if err := checkTraceColumns(r.header); err != nil {
 			return s.at(s.line-1, err)
 		}
-		st.delimiter = r.delimiter
 	}
 	rows := rowReader{
-		clock:      clock{style: st, unit: p.options.TimeUnit},
+		clock:      clock{style: styleOf(p.file, records), unit: p.options.TimeUnit, notes: p.Notes},
 		partColumn: p.options.PartColumn,
 		parts:      map[string]string{},
 		maxParts:   s.limit().parts,
@@ -124,7 +125,7 @@ func (p *tracePass) read() error {
 	for {
 		rec, err := records.next()
 		if errors.Is(err, io.EOF) {
-			return nil
+			break
 		} else if err != nil {
 			return err
 		}
@@ -136,6 +137,11 @@ func (p *tracePass) read() error {
 			return s.at(rec.line, err)
 		}
 	}
+	if err := rows.clock.rounding.err(); err != nil {
+		return s.at(0, err)
+	}
+	p.Format = strings.TrimSpace(fmt.Sprintf("%s %s, %v", rows.clock.format.name, records.syntax(), &rows.clock))
+	return nil
 }
 
 func (p *tracePass) add(row Row) error {

@@ -81,6 +81,8 @@ func TestSpellingsOfOneTime(t *testing.T) {
 		"2024-05-13t20:00:01.25+0200", "2024-05-13 12:30:01.25 -05:30", "2024-05-13 19:00:01.25+01", "2024/5/13 18:00:01.25 UTC",
 		"2024-05-13 18:00:01.25 +0000 UTC", "13.05.2024 18:00:01,25", "13/05/2024 18:00:01.25", "5/13/24 6:00:01.25 PM",
 		"13-May-2024 18:00:01.25", "Mon, 13 May 2024 18:00:01.25 GMT", "May 13, 2024 at 6:00:01.25 p.m.", "2024-05-14 12:00:01.25 AM +06:00",
+		"2024-05-13 11:00:01.25 -0700 PDT", "2024-05-13 20:00:01.25 +0200 CEST m=+3.000000001", "2024-05-13 23:45:01.25 +0545 +0545",
+		"2024-05-13 15:00:01.25 -0300 -03", "Mon May 13 2024 11:00:01.25 GMT-0700 (Pacific Daylight Time)", "2024-05-13T20:00:01.25+02:00[Europe/Paris]",
 	} {
 		assert.Equal(t, "[0s 1.25s]", times(readTrace(t, azureHeader+"2024-05-13 18:00:00;1;1\n"+s+";1;1", TraceOptions{})), s)
 	}
@@ -95,6 +97,55 @@ func TestTheRestOfTheFileSettlesADate(t *testing.T) {
 	} {
 		assert.Equal(t, want, times(readTrace(t, azureHeader+strings.ReplaceAll(dates, "|", ";1;1\n")+";1;1", TraceOptions{})))
 	}
+}
+
+func TestTheFormatAndUnitAreNamed(t *testing.T) {
+	for content, want := range map[string]string{
+		sample(t, "mooncake.jsonl"):                              "Mooncake JSON, times in milliseconds",
+		sample(t, "azure.csv"):                                   "Azure CSV, times as dates",
+		sample(t, "burstgpt.csv"):                                "BurstGPT CSV, times in seconds",
+		"time_us,input_tokens,output_tokens\n1,2,3":              "CSV, times in microseconds",
+		`{"time":1715623201,"input_length":2,"output_length":3}`: "JSON, times in seconds",
+	} {
+		assert.Equal(t, want, readTrace(t, content, TraceOptions{}).Format)
+	}
+	assert.Equal(t, "BurstGPT CSV, times in units of 1m0s", readTrace(t, burstHeader+"1,2,3", TraceOptions{TimeUnit: time.Minute}).Format)
+}
+
+func TestMooncakesNamesAloneDoNotSettleTheUnit(t *testing.T) {
+	const row = `{"timestamp":%v,"input_length":10,"output_length":5%s}` + "\n"
+	for _, c := range []struct {
+		last        float64
+		more, times string
+	}{{60.25, "", "[0s 1m0.25s]"}, {60.25, `,"hash_ids":[1]`, "[0s 1m0.25s]"}, {60, "", "[0s 1m0s]"}} {
+		content := fmt.Sprintf(row+row, 0, c.more, c.last, c.more)
+		_, err := ReadTrace(inMemory(content), TraceOptions{})
+		assert.ErrorContains(t, err, "fixtures.TimeUnit", content)
+		assert.Equal(t, c.times, times(readTrace(t, content, TraceOptions{TimeUnit: time.Second})))
+	}
+}
+
+func TestRoundedTimes(t *testing.T) {
+	file := func(times string) string {
+		return "time_ms;input_tokens;output_tokens\n" + strings.ReplaceAll(times, " ", ";1;1\n") + ";1;1"
+	}
+	for _, rounded := range []string{
+		"1.71562E+12 1.71562E+12 1.71563E+12", "1,72E+12 1,72E+12", "1.71562e+12 1.71562e+12 1715623201250",
+		"1715620000000 1715620000000 1715630000000", "1.00E+00 2.50E+01 3.75E+02 1.23E+06 1.23E+06",
+	} {
+		_, err := ReadTrace(inMemory(file(rounded)), TraceOptions{})
+		assert.ErrorContains(t, err, "seem to have lost their last digits", rounded)
+	}
+	for exact, want := range map[string]string{
+		"1.71562e+12 1.71562000125e+12 1.715620061e+12": "[0s 1.25s 1m1s]",
+		"1715620000000 1715620000000 1715620001250":     "[0s 0s 1.25s]",
+		"0 99999 1e+05":              "[0s 1m39.999s 1m40s]",
+		"0.00E+00 1.25E+03 6.10E+04": "[0s 1.25s 1m1s]",
+	} {
+		assert.Equal(t, want, times(readTrace(t, file(exact), TraceOptions{})))
+	}
+	assert.Equal(t, "; times with no seconds, so that a minute's requests arrive at once: 2",
+		readTrace(t, file("5/13/24_18:00 5/13/24_18:00 5/13/24_18:01:05"), TraceOptions{}).Notes.String())
 }
 
 func TestTraceOptions(t *testing.T) {
@@ -131,38 +182,38 @@ func TestAWindowIsTheSameInAnyOrderOfRows(t *testing.T) {
 }
 
 func TestBrokenTraces(t *testing.T) {
-	const mooncake = `{"timestamp":0,"input_length":20,"output_length":1`
+	const mooncake = `{"timestamp_ms":0,"input_length":20,"output_length":1`
 	for content, want := range map[string]string{
-		burstHeader:                                                   "f: the trace has no requests",
-		burstHeader + "1,5,0\n2,0,5":                                  "f: the trace has no requests; skipped failed requests (no output tokens): 1; skipped requests with no input tokens: 1",
-		"Title\nTimestamp,Request tokens\n1,2":                        `f:2: found "Timestamp", "Request tokens": a trace also needs the output's tokens`,
-		"1,2,3\n" + burstHeader + "4,5,6":                             "f:1: a row of data is above the header on line 2",
-		"1,2,3\n4,5,6":                                                "f:1: this looks like a table",
-		burstHeader + "1,2,3\n\n4,5":                                  "f:4: the header has 3 cells and this row has 2",
-		burstHeader + "1,5,2,3":                                       "f:2: the header has 3 cells and this row has 4",
-		burstHeader + "1,-2,3":                                        `f:2: the value "-2" of "Request tokens" is not a count of tokens`,
-		burstHeader + "1,2.5,3":                                       "is not a count of tokens",
-		burstHeader + "1,2.500,3":                                     "is not a count of tokens",
-		burstHeader + "1,,3":                                          "is not a count of tokens",
-		burstHeader + "1,99999999999999999999,3":                      "is over the limit of 20000000 tokens",
-		burstHeader + "NaN,2,3":                                       `f:2: the value "NaN" of "Timestamp" is not a time`,
-		burstHeader + "1e30,2,3":                                      "is too far from zero",
-		burstHeader + "\"1,250\",2,3":                                 "may have a decimal mark or a thousands mark",
-		burstHeader + "1,2,3\n2024-05-13 18:00,2,3":                   "f:3: the value \"2024-05-13 18:00\" of \"Timestamp\" is not written like the times above it",
-		azureHeader + "2024-05-13 18:00;2.000;3":                      "may have a decimal mark or a thousands mark",
-		azureHeader + "2024-02-30 18:00;2;3":                          "is not a time",
-		azureHeader + "2024-05-13 25:00;2;3":                          "is not a time",
-		azureHeader + "2024-05-13 18:00 PST;2;3":                      "is not a time",
-		azureHeader + "17:03.9;2;3":                                   "is not a time",
-		azureHeader + "0001-01-01 00:00:00;2;3":                       "is too far from zero",
-		azureHeader + "45246.76;2;3":                                  "is a number with no unit",
-		azureHeader + "1715000000;2;3\n1715000000000;2;3":             "f:3: the value \"1715000000000\" of \"TIMESTAMP\" is in units of 1ms",
-		azureHeader + "01/05/2024 10:00;2;3\n02/05/2024 10:00;2;3":    "f:2: the value \"01/05/2024 10:00\" of \"TIMESTAMP\" may have the day or the month first",
-		"times,input_tokens,output_tokens\n1,2,3":                     "is a number with no unit",
-		"timestamp,input_length,output_length\n1715000000.5,2,3":      "looks like a Unix time in units of 1s",
-		mooncake + "}\n" + `{"timestamp":1,"input_length":2}`:         "f:2: found \"timestamp\", \"input_length\": a trace also needs",
-		mooncake + `,"hash_ids":[1.5]}`:                               "is not a list of whole numbers",
-		mooncake + `,"hash_ids":[` + strings.Repeat("1,", 20) + "1]}": "only blocks of 512 tokens can be read",
+		burstHeader:                                                      "f: the trace has no requests",
+		burstHeader + "1,5,0\n2,0,5":                                     "f: the trace has no requests; skipped failed requests (no output tokens): 1; skipped requests with no input tokens: 1",
+		"Title\nTimestamp,Request tokens\n1,2":                           `f:2: found "Timestamp", "Request tokens": a trace also needs the output's tokens`,
+		"1,2,3\n" + burstHeader + "4,5,6":                                "f:1: a row of data is above the header on line 2",
+		"1,2,3\n4,5,6":                                                   "f:1: this looks like a table",
+		burstHeader + "1,2,3\n\n4,5":                                     "f:4: the header has 3 cells and this row has 2",
+		burstHeader + "1,5,2,3":                                          "f:2: the header has 3 cells and this row has 4",
+		burstHeader + "1,-2,3":                                           `f:2: the value "-2" of "Request tokens" is not a count of tokens`,
+		burstHeader + "1,2.5,3":                                          "is not a count of tokens",
+		burstHeader + "1,2.500,3":                                        "is not a count of tokens",
+		burstHeader + "1,,3":                                             "is not a count of tokens",
+		burstHeader + "1,99999999999999999999,3":                         "is over the limit of 20000000 tokens",
+		burstHeader + "NaN,2,3":                                          `f:2: the value "NaN" of "Timestamp" is not a time`,
+		burstHeader + "1e30,2,3":                                         "is too far from zero",
+		burstHeader + "\"1,250\",2,3":                                    "may have a decimal mark or a thousands mark",
+		burstHeader + "1,2,3\n2024-05-13 18:00,2,3":                      "f:3: the value \"2024-05-13 18:00\" of \"Timestamp\" is not written like the times above it",
+		azureHeader + "2024-05-13 18:00;2.000;3":                         "may have a decimal mark or a thousands mark",
+		azureHeader + "2024-02-30 18:00;2;3":                             "is not a time",
+		azureHeader + "2024-05-13 25:00;2;3":                             "is not a time",
+		azureHeader + "2024-05-13 18:00 PST;2;3":                         "is not a time",
+		azureHeader + "17:03.9;2;3":                                      "is not a time",
+		azureHeader + "0001-01-01 00:00:00;2;3":                          "is too far from zero",
+		azureHeader + "45246.76;2;3":                                     "is a number with no unit",
+		azureHeader + "1715000000;2;3\n1715000000000;2;3":                "f:3: the value \"1715000000000\" of \"TIMESTAMP\" is in units of 1ms",
+		azureHeader + "01/05/2024 10:00;2;3\n02/05/2024 10:00;2;3":       "f:2: the value \"01/05/2024 10:00\" of \"TIMESTAMP\" may have the day or the month first",
+		"times,input_tokens,output_tokens\n1,2,3":                        "is a number with no unit",
+		"timestamp,input_length,output_length,hash_ids\n1715000000,2,3,": "looks like a Unix time in units of 1s",
+		mooncake + "}\n" + `{"timestamp":1,"input_length":2}`:            "f:2: found \"timestamp\", \"input_length\": a trace also needs",
+		mooncake + `,"hash_ids":[1.5]}`:                                  "is not a list of whole numbers",
+		mooncake + `,"hash_ids":[` + strings.Repeat("1,", 20) + "1]}":    "only blocks of 512 tokens can be read",
 	} {
 		_, err := ReadTrace(inMemory(content), TraceOptions{})
 		assert.ErrorContains(t, err, want, content)
