@@ -169,10 +169,18 @@ func TestMessages(t *testing.T) {
 		Partial                    string `json:"partial_json"`
 		StopReason                 string `json:"stop_reason"`
 	}
+	type usage struct {
+		Input   int `json:"input_tokens"`
+		Cached  int `json:"cache_read_input_tokens"`
+		Output  int `json:"output_tokens"`
+		Details struct {
+			Thinking int `json:"thinking_tokens"`
+		} `json:"output_tokens_details"`
+	}
 	type message struct {
 		Content    []block
 		StopReason string `json:"stop_reason"`
-		Usage      map[string]int
+		Usage      usage
 	}
 	for stop, choice := range map[string]string{"max_tokens": "auto", "tool_use": "any"} {
 		s := New(Config{ReasoningTokens: 1, CacheTokens: 100})
@@ -181,7 +189,7 @@ func TestMessages(t *testing.T) {
 		var whole message
 		require.NoError(t, json.Unmarshal(post(s, "/v1/messages", "{"+body).Body.Bytes(), &whole))
 		assert.Equal(t, stop, whole.StopReason)
-		assert.Equal(t, 20, whole.Usage["input_tokens"])
+		assert.Equal(t, []int{20, 3, 1}, []int{whole.Usage.Input, whole.Usage.Output, whole.Usage.Details.Thinking})
 		assert.Len(t, strings.Fields(whole.Content[0].Thinking), 1)
 		assert.Equal(t, 2, answerWords(t, whole.Content[1].Text, string(whole.Content[1].Input)))
 
@@ -192,7 +200,7 @@ func TestMessages(t *testing.T) {
 				Type    string
 				Message *message
 				Delta   block
-				Usage   map[string]int
+				Usage   usage
 			}
 			require.NoError(t, json.Unmarshal([]byte(data), &event))
 			types = append(types, strings.TrimPrefix(event.Type, "content_block_"))
@@ -200,10 +208,10 @@ func TestMessages(t *testing.T) {
 			joined.Partial += event.Delta.Partial
 			switch event.Type {
 			case "message_start":
-				assert.Equal(t, []int{4, 16}, []int{event.Message.Usage["input_tokens"], event.Message.Usage["cache_read_input_tokens"]})
+				assert.Equal(t, []int{4, 16}, []int{event.Message.Usage.Input, event.Message.Usage.Cached})
 			case "message_delta":
 				assert.Equal(t, stop, event.Delta.StopReason)
-				assert.Equal(t, 3, event.Usage["output_tokens"])
+				assert.Equal(t, []int{3, 1}, []int{event.Usage.Output, event.Usage.Details.Thinking})
 			}
 		}
 		assert.Equal(t, strings.Fields("message_start start delta delta stop start delta delta stop message_delta message_stop"), types)

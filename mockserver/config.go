@@ -19,7 +19,7 @@ type Config struct {
 	TPOT time.Duration
 	// Slots is the number of replies generated at once; the rest queue in order. 0 is unlimited.
 	Slots int
-	// Seed decides everything that is drawn at random, together with the request's body.
+	// Seed decides everything that is drawn at random, together with the request's prompt and length limit.
 	Seed uint64
 
 	// TPOTPerReply turns on continuous batching. Replies advance together, one token a step,

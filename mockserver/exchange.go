@@ -46,7 +46,7 @@ func (s *Server) generate(w http.ResponseWriter, r *http.Request, api wire.API, 
 		arrived = time.Now()
 	}
 
-	x.record = &record{identity: s.journal.identify(body, arrived), Entry: Entry{
+	x.record = &record{identity: s.journal.identify(&req, arrived), Entry: Entry{
 		Path: excerpt(r.URL.Path), Model: excerpt(cmp.Or(req.Model, deployment)), Stream: req.Stream,
 		MaxTokens: req.Limit, Prompt: excerpt(req.Prompt...), Tools: len(req.Tools), Arrived: arrived,
 	}}

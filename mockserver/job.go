@@ -14,10 +14,10 @@ import (
 	"github.com/streamslo/streamslo/mockserver/internal/wire"
 )
 
-// An identity tells requests apart by their bodies alone, since a gateway may drop headers.
+// An identity tells requests apart by what they ask, since a gateway may drop headers, rename the model and re-encode the body.
 type identity struct {
-	hash uint64 // of the body
-	seen uint64 // earlier requests with that body, so that a retry is a new request
+	hash uint64 // of the prompt and the length limit
+	seen uint64 // earlier requests with that hash, so that a retry is a new request
 }
 
 func (a identity) compare(b identity) int {

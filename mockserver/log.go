@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/streamslo/streamslo/mockserver/internal/wire"
 )
 
 // An Entry is what the server saw of one request for a reply. It holds no headers, and so no keys.
@@ -69,7 +71,7 @@ type journal struct {
 	size   int
 	ring   []*record
 	oldest int
-	seen   seenBodies
+	seen   seenHashes
 	stats  stats
 }
 
@@ -100,9 +102,27 @@ func (s *Server) Log() []Entry {
 	return entries
 }
 
-func (j *journal) identify(body []byte, at time.Time) identity {
-	sum := sha256.Sum256(body)
-	hash := binary.LittleEndian.Uint64(sum[:])
+// hashAsked is the same on every machine. Stored baselines depend on its exact output.
+func hashAsked(req *wire.Request) uint64 {
+	h := sha256.New()
+	var buf [512]byte // so that a long prompt is not copied whole
+	for _, part := range req.Prompt {
+		if part == "" {
+			continue // one encoder's "" is another's null
+		}
+		for part != "" {
+			n := copy(buf[:], part)
+			h.Write(buf[:n])
+			part = part[n:]
+		}
+		h.Write(append(buf[:0], '\n'))
+	}
+	h.Write(binary.LittleEndian.AppendUint64(buf[:0], uint64(req.Limit)))
+	return binary.LittleEndian.Uint64(h.Sum(buf[:0]))
+}
+
+func (j *journal) identify(req *wire.Request, at time.Time) identity {
+	hash := hashAsked(req)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return identity{hash, j.seen.count(hash, at)}
@@ -126,16 +146,16 @@ func (j *journal) update(change func()) {
 	change()
 }
 
-// seenBodies counts recent bodies in two generations, and forgets the older when the newer is full.
-type seenBodies struct {
+// seenHashes counts recent requests in two generations, and forgets the older when the newer is full.
+type seenHashes struct {
 	newer, older map[uint64]uint64
 	last         time.Time
 }
 
 const seenGeneration = 1 << 15
 
-// count returns how often the body was seen before.
-func (s *seenBodies) count(hash uint64, at time.Time) uint64 {
+// count returns how often the hash was seen before.
+func (s *seenHashes) count(hash uint64, at time.Time) uint64 {
 	// Turning over between instants keeps the counts free of the order within one.
 	if n := len(s.newer); n == 0 || n >= seenGeneration && !at.Equal(s.last) || n >= 4*seenGeneration {
 		s.newer, s.older = map[uint64]uint64{}, s.newer

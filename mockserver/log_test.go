@@ -75,12 +75,12 @@ func TestMemoryIsBounded(t *testing.T) {
 		assert.LessOrEqual(t, len(r.engine.agenda), 2, "cancelled requests leave no events behind")
 	})
 
-	var seen seenBodies
+	var seen seenHashes
 	for i := range uint64(3 * seenGeneration) {
 		at := time.Unix(int64(i), 0)
 		seen.count(i+1, at)
 		if n := seen.count(0, at); n != i {
-			require.Equal(t, i, n, "a body that keeps coming is not forgotten")
+			require.Equal(t, i, n, "a request that keeps coming is not forgotten")
 		}
 	}
 	assert.LessOrEqual(t, len(seen.newer)+len(seen.older), 2*seenGeneration)

@@ -175,6 +175,28 @@ func TestReplyLengths(t *testing.T) {
 	assert.Equal(t, 15, got[100])
 }
 
+func TestDrawsDependOnlyOnWhatWasAsked(t *testing.T) {
+	end := func(path, body string) (d time.Duration) {
+		simulate(t, Config{TTFT: 200 * ms, TPOT: 20 * ms, Jitter: 0.3}, func(t *testing.T, r *rig) {
+			a := r.do(call{path: path, body: body})
+			require.Equal(t, http.StatusOK, a.status)
+			d = a.end
+		})
+		return d
+	}
+	long := words("river", 300)
+	want := end(chatPath, chatBody(long+" a", 5))
+	assert.Equal(t, 270970762*time.Nanosecond, want, "stored baselines depend on the draws")
+	for _, same := range []call{
+		{path: chatPath, body: `{ "model": "other", "user": "u", "max_completion_tokens": 5, "messages": [{"content": "` + long + ` \u0061"}] }`},
+		{path: "/v1/messages", body: `{"max_tokens":5,"system":"","messages":[{"content":[{"type":"text","text":"` + long + ` a"}]}]}`},
+		{path: "/v1/responses", body: `{"max_output_tokens":5,"input":"` + long + ` a"}`},
+	} {
+		assert.Equal(t, want, end(same.path, same.body), same.path)
+	}
+	assert.NotEqual(t, want, end(chatPath, chatBody(long+" b", 5)))
+}
+
 func TestUnstreamedReplyComesWithItsLastToken(t *testing.T) {
 	simulate(t, Config{TTFT: 200 * ms, TPOT: 20 * ms}, func(t *testing.T, r *rig) {
 		assert.Equal(t, 6180*ms, r.do(ask("a", 300).unstreamed()).end)
@@ -211,7 +233,7 @@ func TestServerOutlivesItsBubble(t *testing.T) {
 func TestEveryRunIsTheSame(t *testing.T) {
 	base := Config{
 		TTFT: 20 * ms, TPOT: 10 * ms, Slots: 3, MaxQueue: 5, CacheTokens: 96, PrefillPerToken: ms, ColdStart: 50 * ms,
-		NetworkDelay: 10 * ms, ReplyTokens: 5, ReplySpread: 0.5, TokensPerEvent: 2, ReasoningTokens: 2,
+		NetworkDelay: 10 * ms, ReplyTokens: 5, ReplySpread: 0.5, TokensPerEvent: 2, ReasoningTokens: 2, Seed: 4, // it reaches every fault
 		Faults: []Fault{
 			{Kind: Status, Share: 0.1, Status: 503},
 			{Kind: Stall, Share: 0.3, AfterTokens: 2, Duration: 50 * ms, KeepAlive: 20 * ms},

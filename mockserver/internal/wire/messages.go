@@ -49,15 +49,19 @@ func (messages) Error(status int, message string) []byte {
 
 const signature = "bW9jaw=="
 
-func message(r *Reply, content []byte, stopReason string, output int) []byte {
+func message(r *Reply, content []byte, stopReason, output string) []byte {
 	buf := fmt.Appendf(nil, `{"id":"msg_%016x","type":"message","role":"assistant","model":%s,"content":[%s],"stop_reason":%s,"stop_sequence":null`,
 		r.ID, quote(r.Model), content, stopReason)
 	if r.Usage {
 		// Unlike OpenAI's, this count of input leaves out what was cached.
-		buf = fmt.Appendf(buf, `,"usage":{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":%d,"output_tokens":%d}`,
+		buf = fmt.Appendf(buf, `,"usage":{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":%d,%s}`,
 			r.Input-r.Cached, r.Cached, output)
 	}
 	return append(buf, '}')
+}
+
+func outputUsage(r *Reply) string {
+	return fmt.Sprintf(`"output_tokens":%d,"output_tokens_details":{"thinking_tokens":%d}`, r.Output, r.Reasoning)
 }
 
 func stopReason(r *Reply) string { return r.ending(`"end_turn"`, `"max_tokens"`, `"tool_use"`) }
@@ -76,7 +80,7 @@ func (messages) Whole(r *Reply) []byte {
 	} else {
 		content = fmt.Appendf(content, `{"type":"text","text":"%s"}`, r.answer())
 	}
-	return message(r, content, stopReason(r), r.Output)
+	return message(r, content, stopReason(r), outputUsage(r))
 }
 
 func (messages) Stream(r *Reply) Stream { return &messageStream{Reply: r} }
@@ -97,7 +101,7 @@ func (s *messageStream) Tokens(buf []byte, from, to int) []byte {
 
 func (s *messageStream) openBlock(buf []byte, p part) []byte {
 	if s.part == noPart {
-		buf = appendEvent(buf, "message_start", `,"message":%s`, message(s.Reply, nil, "null", 1))
+		buf = appendEvent(buf, "message_start", `,"message":%s`, message(s.Reply, nil, "null", `"output_tokens":1`))
 	} else {
 		buf = s.closeBlock(buf)
 	}
@@ -125,7 +129,7 @@ func (s *messageStream) closeBlock(buf []byte) []byte {
 func (s *messageStream) Finish(buf []byte) []byte {
 	usage := ""
 	if s.Usage {
-		usage = fmt.Sprintf(`,"usage":{"output_tokens":%d}`, s.Output)
+		usage = `,"usage":{` + outputUsage(s.Reply) + "}"
 	}
 	buf = appendEvent(s.closeBlock(buf), "message_delta", `,"delta":{"stop_reason":%s,"stop_sequence":null}%s`, stopReason(s.Reply), usage)
 	return appendEvent(buf, "message_stop", "")
