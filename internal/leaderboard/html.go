@@ -75,11 +75,6 @@ func (b Board) ranking(p *page.Page) {
 	for _, n := range notesOn(all) {
 		p.Alert(n.tone, n.text)
 	}
-	for _, s := range all {
-		for _, w := range s.warnings {
-			p.Text(s.provider + ", latest collection: " + w)
-		}
-	}
 }
 
 // trend has a series for each provider in order of name, so that each has one colour in all charts.

@@ -79,7 +79,10 @@ type standing struct {
 
 	sent, failed, outputTokens int
 	failure                    string
-	warnings                   []string
+
+	// warnings are those of the latest collection that had any, which began at warned.
+	warnings []string
+	warned   time.Time
 }
 
 // unreliable keeps a provider from being ranked on its successes: a median, and
@@ -101,7 +104,10 @@ func (s *standing) add(e Entry, q Query) {
 		return
 	}
 	s.sent, s.failed, s.outputTokens = s.sent+o.Sent, s.failed+o.Failed, s.outputTokens+o.OutputTokens
-	s.failure, s.warnings = cmp.Or(o.Failure, s.failure), o.Warnings
+	s.failure = cmp.Or(o.Failure, s.failure)
+	if len(o.Warnings) > 0 {
+		s.warnings, s.warned = o.Warnings, e.Time
+	}
 	switch f := o.Figures[q.Metric.Key]; {
 	case o.LeftOut != "":
 		s.leftOut = append(s.leftOut, o.LeftOut)

@@ -87,6 +87,15 @@ Average of the 5 days to 2026-03-10 12:00 UTC, on the real clock.
 		virtual, entry("birch", day, 150), limited, never).Text())
 }
 
+func TestAWarningShowsWhileItsFigureIsInTheAverage(t *testing.T) {
+	short := entry("alder", day, 100)
+	short.Cells[0].Warnings = []string{"replies were short"}
+	b := board("ttft-p50", short, entry("alder", 0, 100))
+	for _, out := range []string{b.Text(), string(b.HTML())} {
+		assert.Contains(t, out, "alder: warning on 2026-03-09 12:00 UTC: replies were short")
+	}
+}
+
 func TestOrder(t *testing.T) {
 	for _, m := range Metrics {
 		b := board(m.Key, entry("a", 0, 300), entry("b", 0, 100), entry("c", 0, 100), entry("d", 0, 200))

@@ -118,7 +118,7 @@ type note struct {
 	text string
 }
 
-// notesOn explains each missing rank and figure, by the latest reason of its kind.
+// notesOn explains each missing rank and each missing or doubtful figure, by the latest reason of its kind.
 func notesOn(all []*standing) (notes []note) {
 	for _, s := range all {
 		add := func(tone page.Tone, format string, args ...any) {
@@ -142,6 +142,9 @@ func notesOn(all []*standing) (notes []note) {
 		without(page.Unsure, "no figure in", s.undefined)
 		if n := s.collections - s.figures - len(s.leftOut) - len(s.cutShort) - len(s.undefined); n > 0 {
 			add(page.Unsure, "this cell was not run in %s", text.Count(n, "collection"))
+		}
+		for _, w := range s.warnings {
+			add(page.Unsure, "warning on %s: %s", s.warned.UTC().Format(minute), w)
 		}
 		if s.estimated {
 			add(page.Unsure, "~ marks a figure from estimated token counts")
