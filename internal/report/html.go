@@ -36,9 +36,7 @@ func (v *view) addTo(p *page.Page) {
 	p.Text(when(v.estimated(), estimateNote+"."))
 	table("Failures", v.failures)
 	if v.sweep != nil {
-		p.Heading("The sweep so far")
-		p.Charts(sweepCharts(v.sweep)...)
-		p.Table(sweepTable(v.sweep))
+		addSweep(p, sweepHeading(v.sweep), v.sweep)
 	}
 	charts("Distributions", v.distributions)
 	charts("The worst requests", v.timeline)

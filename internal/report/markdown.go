@@ -22,7 +22,7 @@ func (v *view) markdown() string {
 		fmt.Fprintf(&b, "**Where the time went.** %s\n\n%s", page.Markdown(v.breakdownLead()), breakdownTable(v.breakdown).Markdown())
 	}
 	if v.sweep != nil {
-		b.WriteString("**The sweep so far**\n\n" + sweepTable(v.sweep).Markdown())
+		fmt.Fprintf(&b, "**%s**\n\n%s", sweepHeading(v.sweep), sweepMarkdown(v.sweep))
 	}
 	b.WriteString(v.facts.Markdown() + "</details>\n")
 	return b.String()

@@ -45,7 +45,8 @@ func (s *Summary) status() (string, page.Tone) {
 func (s *Summary) Text() string {
 	blocks := []string{s.overview().Text(""), when(s.estimateNote() != "", s.estimateNote()+"\n")}
 	for _, w := range s.sweeps {
-		blocks = append(blocks, "sweep "+page.Plain(w.name)+"\n"+sweepTable(w.steps).Text("  "))
+		blocks = append(blocks, strings.ToLower(curveKind(w.steps))+" "+page.Plain(w.name)+"\n"+
+			sweepTable(w.steps).Text("  ")+when(searched(w.steps), "  "+page.Plain(finding(w.steps))+"\n"))
 	}
 	for _, g := range s.runs {
 		var block string
@@ -92,7 +93,7 @@ func (s *Summary) Markdown() string {
 		}
 	}
 	for _, w := range s.sweeps {
-		fmt.Fprintf(&b, "### Sweep %s\n\n%s", page.Markdown(w.name), sweepTable(w.steps).Markdown())
+		fmt.Fprintf(&b, "### %s %s\n\n%s", curveKind(w.steps), page.Markdown(w.name), sweepMarkdown(w.steps))
 	}
 	if passed != "" {
 		fmt.Fprintf(&b, "<details><summary>The runs that passed</summary>\n\n%s</details>\n", passed)
@@ -111,9 +112,7 @@ func (s *Summary) HTML() []byte {
 	p.Table(s.overview())
 	p.Text(s.estimateNote())
 	for _, w := range s.sweeps {
-		p.Heading("Sweep " + w.name)
-		p.Charts(sweepCharts(w.steps)...)
-		p.Table(sweepTable(w.steps))
+		addSweep(&p, curveKind(w.steps)+" "+w.name, w.steps)
 	}
 	p.Heading("Each run")
 	p.Text(when(len(s.runs) > runsDrawn, fmt.Sprintf("The first %d have their charts here, and the others on their own pages.", runsDrawn)))

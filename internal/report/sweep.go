@@ -18,19 +18,20 @@ var swept = []*measure.Metric{measure.TTFT, measure.TPOT, measure.E2E}
 
 // A step is one run's place on the curve of a sweep.
 type step struct {
-	load       string
-	level      float64
-	passed     bool
-	row        page.Row
-	throughput float64
-	estimated  bool
+	load, fullLoad string
+	level          float64
+	passed         bool
+	explored       bool
+	row            page.Row
+	throughput     float64
+	estimated      bool
 	// p50, p90 and limits go by the index in swept. An undefined figure is NaN.
 	p50, p90 []float64
 	limits   [][]chart.Rule
 }
 
 func stepOf(r *metrics.Result) step {
-	s := step{load: r.Scenario.Load, level: float64(r.Scenario.Users) + r.Scenario.Rate, passed: r.Passed()}
+	s := step{load: r.Scenario.Load, fullLoad: r.Scenario.Load, level: float64(r.Scenario.Users) + r.Scenario.Rate, passed: r.Passed(), explored: r.Test.Exploratory}
 	if s.level > 0 && len(s.load) > 12 {
 		s.load = text.Number(s.level, 3) + map[bool]string{true: " users", false: "/s"}[r.Scenario.Users > 0]
 	}
@@ -72,6 +73,54 @@ func sweepOf(r *metrics.Result, curve []*metrics.Result) (steps []step) {
 func byLevel(steps []step) []step {
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.level, b.level) })
 	return steps
+}
+
+// searched reports whether the steps are a search for capacity. All those of a sweep decide their tests.
+func searched(steps []step) bool {
+	return slices.ContainsFunc(steps, func(s step) bool { return s.explored })
+}
+
+func curveKind(steps []step) string {
+	if searched(steps) {
+		return "Capacity search"
+	}
+	return "Sweep"
+}
+
+// finding is what a search found, from its steps by rising load. A sweep has none.
+func finding(steps []step) string {
+	if !searched(steps) {
+		return ""
+	}
+	const others = " A search tries loads that are too high, so its other runs do not decide the test."
+	switch i := slices.IndexFunc(steps, func(s step) bool { return !s.explored }); {
+	case i < 0 || !steps[i].passed:
+		return "No capacity was found."
+	case i == len(steps)-1:
+		return "Capacity: " + steps[i].fullLoad + ", the highest load tried, so it may be higher."
+	default:
+		return "Capacity: " + steps[i].fullLoad + "." + others
+	}
+}
+
+// sweepMarkdown is the table, under what it found.
+func sweepMarkdown(steps []step) string {
+	return when(searched(steps), page.Markdown(finding(steps))+"\n\n") + sweepTable(steps).Markdown()
+}
+
+func addSweep(p *page.Page, heading string, steps []step) {
+	p.Heading(heading)
+	p.Text(finding(steps))
+	p.Charts(sweepCharts(steps)...)
+	p.Table(sweepTable(steps))
+}
+
+// sweepHeading is for a run's own report, which a sweep writes before its later runs and a search at its end.
+func sweepHeading(steps []step) string {
+	if searched(steps) {
+		return "The capacity search"
+	}
+	return "The sweep so far"
 }
 
 func sweepTable(steps []step) page.Table {
