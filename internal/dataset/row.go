@@ -31,7 +31,7 @@ type format struct {
 // formatOf goes by a trace's first record.
 func formatOf(fs fields, input *field) format {
 	switch {
-	case input.name == "inputlength" && fs.has("hashids"): // other tools use the other names with seconds
+	case input.name == "inputlength" && fs.has("timestamp"):
 		return format{"Mooncake", time.Millisecond, true}
 	case input.name == "requesttokens":
 		return format{name: "BurstGPT", unit: time.Second}

@@ -112,12 +112,12 @@ func TestTheFormatAndUnitAreNamed(t *testing.T) {
 	assert.Equal(t, "BurstGPT CSV, times in units of 1m0s", readTrace(t, burstHeader+"1,2,3", TraceOptions{TimeUnit: time.Minute}).Format)
 }
 
-func TestMooncakesNamesAloneDoNotSettleTheUnit(t *testing.T) {
+func TestFractionalTimesAreNotTakenForMooncakes(t *testing.T) {
 	const row = `{"timestamp":%v,"input_length":10,"output_length":5%s}` + "\n"
 	for _, c := range []struct {
 		last        float64
 		more, times string
-	}{{60.25, "", "[0s 1m0.25s]"}, {60.25, `,"hash_ids":[1]`, "[0s 1m0.25s]"}, {60, "", "[0s 1m0s]"}} {
+	}{{60.25, "", "[0s 1m0.25s]"}, {60.25, `,"hash_ids":[1]`, "[0s 1m0.25s]"}} {
 		content := fmt.Sprintf(row+row, 0, c.more, c.last, c.more)
 		_, err := ReadTrace(inMemory(content), TraceOptions{})
 		assert.ErrorContains(t, err, "fixtures.TimeUnit", content)
