@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/turn"
 	"github.com/streamslo/streamslo/mockserver/internal/wire"
 )
 
@@ -166,8 +167,17 @@ func (x *exchange) generated(tokens int) {
 	}
 }
 
+// yield puts a reply's beginning and end in a fixed order under perftest.Simulated: after the timers of the
+// code under test that are due at that instant, and before the load's own timeouts, whose numbers are not negative.
+func (x *exchange) yield() {
+	if x.job != nil && time.Now().After(x.job.arrived) { // until the handler has slept, its caller may hold a mutex
+		turn.Wait(x.ctx, -1-int(x.job.key>>33))
+	}
+}
+
 // begin sets the status and headers, which go out with the first bytes.
 func (x *exchange) begin(status int, contentType string) {
+	x.yield()
 	x.journal.update(func() { x.record.Status = status })
 	x.w.Header().Set("Content-Type", contentType)
 	x.w.WriteHeader(status)
@@ -199,7 +209,9 @@ func (x *exchange) close(how outcome) {
 	if x.closed {
 		return
 	}
-	x.closed = true
+	if x.closed = true; how != cancelled {
+		x.yield()
+	}
 	if x.job != nil {
 		x.engine.leave(x.job)
 	}

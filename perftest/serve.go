@@ -13,6 +13,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/bubble"
 	"github.com/streamslo/streamslo/internal/memnet"
+	"github.com/streamslo/streamslo/internal/turn"
 )
 
 // Serve serves h until the test ends, and returns its endpoint: in memory and virtual time
@@ -44,7 +45,9 @@ func Serve(t testing.TB, h http.Handler) Endpoint {
 		w := worldOf(t)
 		listener, transport.DialContext, patience = w.network.Listen(), w.network.Dial, time.Hour
 		if w.bubble != nil {
-			server.BaseContext = func(net.Listener) context.Context { return w.bubble.Guard(context.Background()) }
+			server.BaseContext = func(net.Listener) context.Context {
+				return turn.With(w.bubble.Guard(context.Background()), w.turnstile.Pass)
+			}
 		}
 	} else {
 		var err error
@@ -88,8 +91,9 @@ func (b *endedBody) Read(p []byte) (int, error) {
 
 // A world is the network of one bubble.
 type world struct {
-	network memnet.Network
-	bubble  *bubble.Bubble // nil in a bubble that the user made
+	network   memnet.Network
+	turnstile bubble.Turnstile
+	bubble    *bubble.Bubble // nil in a bubble that the user made
 }
 
 // worlds is keyed by the test's context, which is the same however its T is wrapped.

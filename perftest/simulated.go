@@ -48,9 +48,8 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, use func(context.Co
 			out.Store(&outcome{err: err})
 			return
 		}
-		var turnstile bubble.Turnstile
-		r, err := use(ctx, e, simulation{settle: turnstile.Pass, beat: b.Beat})
-		turnstile.Close()
+		r, err := use(ctx, e, simulation{settle: w.turnstile.Pass, beat: b.Beat})
+		w.turnstile.Close()
 		if addr := stray.Load(); r != nil && addr != nil {
 			r.Warnings = append(r.Warnings, "a connection to "+*addr+" was refused: under Simulated, only endpoints from Serve can be reached")
 		} else if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailed(r) {

@@ -3,6 +3,7 @@ package perftest_test
 import (
 	"context"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -26,7 +27,7 @@ import (
 func proxyTo(upstream string, transport http.RoundTripper) *httputil.ReverseProxy {
 	u, _ := url.Parse(upstream)
 	proxy := httputil.NewSingleHostReverseProxy(u)
-	proxy.Transport = transport
+	proxy.Transport, proxy.ErrorLog = transport, log.New(io.Discard, "", 0)
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	return proxy
 }
@@ -42,6 +43,14 @@ func limited(n int, wait bool, h http.Handler) http.Handler {
 		slots <- struct{}{}
 		defer func() { <-slots }()
 		h.ServeHTTP(w, r)
+	})
+}
+
+func within(d time.Duration, h http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), d)
+		defer cancel()
+		h.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
 
@@ -80,6 +89,10 @@ func TestSimulationsRepeatToTheNanosecond(t *testing.T) {
 		"users freed by one batch step": {
 			mockserver.Config{TTFT: 20 * ms, TPOT: 10 * ms, TPOTPerReply: ms}, everyThirdIsSlow,
 			perftest.Scenario{Load: perftest.Users(12), Workload: varied, Requests: 48},
+		},
+		"the gateway's timeout ties with a token": {
+			mockserver.Config{TTFT: 100 * ms, TPOT: 10 * ms, Slots: 4}, func(h http.Handler) http.Handler { return within(400*ms, h) },
+			scenario(perftest.Users(12), 48, 11),
 		},
 		"conversations under a cap": {config: busy, scenario: perftest.Scenario{
 			Load: perftest.Rate(50).MaxInFlight(3), Requests: 36, Workload: fixtures.Conversation(fixtures.Uniform(1, 3), varied, varied),

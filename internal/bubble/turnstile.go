@@ -13,6 +13,7 @@ type Turnstile struct {
 	mu      sync.Mutex
 	waiting []waiter // the next is last
 	turning bool
+	closed  bool
 	turner  sync.WaitGroup
 }
 
@@ -25,6 +26,10 @@ type waiter struct {
 func (t *Turnstile) Pass(key int) {
 	w := waiter{key, make(chan struct{})}
 	t.mu.Lock()
+	if t.closed {
+		t.mu.Unlock()
+		return
+	}
 	at, _ := slices.BinarySearchFunc(t.waiting, key, func(w waiter, key int) int { return cmp.Compare(key, w.key) })
 	t.waiting = slices.Insert(t.waiting, at, w)
 	if !t.turning {
@@ -50,5 +55,10 @@ func (t *Turnstile) turn() {
 	}
 }
 
-// Close waits until the turnstile is still, so that others may call synctest.Wait.
-func (t *Turnstile) Close() { t.turner.Wait() }
+// Close waits until the turnstile is still, so that others may call synctest.Wait. Later callers pass at once.
+func (t *Turnstile) Close() {
+	t.mu.Lock()
+	t.closed = true
+	t.mu.Unlock()
+	t.turner.Wait()
+}
