@@ -12,7 +12,7 @@ import (
 	"github.com/streamslo/streamslo/perftest"
 )
 
-// The gate's errors are rare, not impossible: about one run in a hundred may not pass.
+// The gate errs rarely, not never, so this is no test for CI.
 func TestThePairedGatePassesTwins(t *testing.T) {
 	demonstration(t)
 	for seed := range uint64(20) {
