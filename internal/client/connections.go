@@ -105,7 +105,7 @@ func (cs *connections) fresh(ctx context.Context, network, addr string, secure b
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{raw, cs}
+	c := &conn{quickReads(raw), cs}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if cs.open == nil {

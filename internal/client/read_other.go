@@ -1,0 +1,7 @@
+//go:build !linux || race
+
+package client
+
+import "net"
+
+func quickReads(c net.Conn) net.Conn { return c }
