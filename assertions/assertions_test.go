@@ -126,12 +126,15 @@ func TestASlowGeneratorIsNotBlamedOnTheServer(t *testing.T) {
 	}
 	closed := run(10, lag(50*ms))
 	closed.Scenario = metrics.Scenario{Users: 1}
+	hiccup := run(10, lag(50*ms))
+	hiccup.Scenario = metrics.Scenario{Users: 10}
 	checkAll(t, []verdictCase{
 		{a.TTFT().P(90).AtMost(120 * ms), run(10, lag(50*ms)), "inconclusive", blame},
 		{a.TTFT().P(90).AtMost(90 * ms), run(10, lag(50*ms)), "fail", ""},
 		{a.TTFT().P(90).AtMost(200 * ms), run(10, lag(50*ms)), "pass", ""},
 		{a.TTFT().P(90).AtMost(101 * ms), run(10, lag(2*ms)), "fail", ""},
 		{a.TTFT().P(90).AtMost(time.Hour), run(10, func(q *metrics.Request) { lag(q.Due)(q) }), "inconclusive", "sent 50% of the declared load"},
+		{a.TTFT().P(90).AtMost(time.Hour), hiccup, "pass", ""},
 		{a.TTFT().P(90).AtMost(time.Hour), closed, "inconclusive", "sent 80% of the declared load"},
 		{a.TTFT().P(90).AtMost(120 * ms), run(10, lag(50*ms), func(q *metrics.Request) { q.CapWait = 50 * ms }), "fail", ""},
 		{a.Stall().Max().AtMost(30 * ms), paused(func(q *metrics.Request) { q.Silence = 65 * ms }), "inconclusive", blame},

@@ -11,6 +11,10 @@ import (
 // Noise is the lateness that even an idle machine shows now and then. Less casts no doubt on a verdict.
 const Noise = 10 * time.Millisecond
 
+// hiccup is the delay that a busy machine may put on a short run once. It is no shortfall of load,
+// though it can still cast doubt on a verdict that is close.
+const hiccup = 250 * time.Millisecond
+
 // Health is how well the generator kept to its schedule.
 type Health struct {
 	// LongestLag is the worst send lag.
@@ -37,11 +41,11 @@ func HealthOf(r *metrics.Result) Health {
 		lost, busy = lost+lag, busy+q.Done-q.Due
 		lastReady, lastSent = max(lastReady, q.Sent-lag-from), max(lastSent, q.Sent-from)
 	}
-	// The mean is tested so that one hiccup in a short run does not count as a shortfall.
-	switch behind := lost/time.Duration(len(r.Requests)) > Noise; {
-	case behind && r.Scenario.Users > 0:
+	switch users := min(r.Scenario.Users, len(r.Requests)); {
+	case lost/time.Duration(len(r.Requests)) <= Noise:
+	case users > 0 && lost/time.Duration(users) > hiccup:
 		h.Delivered = 1 - float64(lost)/float64(busy)
-	case behind && lastSent-lastReady > 10*Noise:
+	case users == 0 && lastSent-lastReady > hiccup:
 		h.Delivered = float64(lastReady) / float64(lastSent)
 	}
 	return h
