@@ -39,7 +39,7 @@ func late(by time.Duration) func(*metrics.Request) {
 	return func(q *metrics.Request) { q.First, q.Done = q.First+by, q.Done+by }
 }
 
-func failed(q *metrics.Request)     { q.Failure = &metrics.Failure{Kind: metrics.FailTimeout} }
+func failed(q *metrics.Request)     { q.Failure = &metrics.Failure{Kind: metrics.FailureTimeout} }
 func unstreamed(q *metrics.Request) { q.Events = 0 }
 func oneToken(q *metrics.Request)   { q.Events, q.OutputTokens, q.Done = 1, 1, q.First }
 func answered(q *metrics.Request)   { q.Answered, q.FirstAnswer = true, q.First }

@@ -44,7 +44,7 @@ func ExampleServer_Log() {
 	// 200 5 []
 }
 
-func ExampleLoad() {
+func ExampleLoadConfig() {
 	dir, err := os.MkdirTemp("", "mock")
 	if err != nil {
 		panic(err)
@@ -55,7 +55,7 @@ func ExampleLoad() {
 	if err := (mockserver.Config{TTFT: 200 * time.Millisecond, Slots: 4}).Save(path); err != nil {
 		panic(err)
 	}
-	config, err := mockserver.Load(path)
+	config, err := mockserver.LoadConfig(path)
 	fmt.Println(config.TTFT, config.Slots, err)
 	// Output: 200ms 4 <nil>
 }

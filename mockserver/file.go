@@ -26,7 +26,7 @@ const (
 	secretField  = "APIKey"
 )
 
-// Save writes c to path as a small JSON file for [Load]. It leaves out APIKey and the fields that are zero.
+// Save writes c to path as a small JSON file for [LoadConfig]. It leaves out APIKey and the fields that are zero.
 func (c Config) Save(path string) error {
 	if err := c.Validate(); err != nil {
 		return err
@@ -59,9 +59,9 @@ func encodeFields(v reflect.Value) []string {
 	return fields
 }
 
-// Load reads a file that [Config.Save] wrote, or one written by hand in the same form.
+// LoadConfig reads a file that [Config.Save] wrote, or one written by hand in the same form.
 // The Config that it returns is valid.
-func Load(path string) (Config, error) {
+func LoadConfig(path string) (Config, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("mockserver: %w", err)

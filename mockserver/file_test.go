@@ -35,7 +35,7 @@ func readText(t testing.TB, path string) string {
 }
 
 func TestVersion1File(t *testing.T) {
-	got, err := Load(samplePath)
+	got, err := LoadConfig(samplePath)
 	require.NoError(t, err)
 	assert.Equal(t, sample, got)
 

@@ -137,7 +137,7 @@ func TestFitRefusesUnsuitableResults(t *testing.T) {
 		{`of model "other"`, with(func(r *metrics.Result) { r.Target.Model = "other" })},
 		{"too few replies of two or more token events (4,", with(func(r *metrics.Result) { r.Requests = r.Requests[:4] })},
 		{"too few replies of two or more token events (0,", withEach(func(q *metrics.Request) { q.OutputTokens, q.Events = 1, 1 })},
-		{"has a failed request", with(func(r *metrics.Result) { r.Requests[7].Failure = &metrics.Failure{Kind: metrics.FailTimeout} })},
+		{"has a failed request", with(func(r *metrics.Result) { r.Requests[7].Failure = &metrics.Failure{Kind: metrics.FailureTimeout} })},
 		{"no CancelShare", with(func(r *metrics.Result) { r.Requests[7].Cancelled = true })},
 		{"not streamed", with(func(r *metrics.Result) { r.Requests[7].Events = 0 })},
 		{"times of request 7 are out of order", with(func(r *metrics.Result) { r.Requests[7].Done = 0 })},

@@ -90,7 +90,7 @@ func generate(outer context.Context, b Backend, chat openai.ChatCompletionReques
 		o.Failure = &metrics.Failure{Kind: kind, Message: message}
 	}
 	if min(reply.InputTokens-reply.CachedTokens, reply.CachedTokens, reply.OutputTokens-reply.HiddenTokens, reply.HiddenTokens) < 0 {
-		fail(metrics.FailMalformed, "the Reply's counts are negative, or cached or hidden tokens are not included in their totals")
+		fail(metrics.FailureMalformed, "the Reply's counts are negative, or cached or hidden tokens are not included in their totals")
 		return &o
 	}
 	o.Usage, o.Hidden = stream.Usage{Input: reply.InputTokens, Cached: reply.CachedTokens, Output: reply.OutputTokens}, reply.HiddenTokens
@@ -98,14 +98,14 @@ func generate(outer context.Context, b Backend, chat openai.ChatCompletionReques
 	case o.Left:
 		o.Done = o.Tokens[len(o.Tokens)-1]
 	case len(o.Tokens) > stream.MaxTokenEvents:
-		fail(metrics.FailMalformed, "the reply is over the limit of 1,048,576 token events")
+		fail(metrics.FailureMalformed, "the reply is over the limit of 1,048,576 token events")
 	case outer.Err() != nil:
 		o.Cut = true
-		fail(metrics.FailTimeout, "")
+		fail(metrics.FailureTimeout, "")
 	case err != nil:
-		fail(metrics.FailInStream, err.Error())
+		fail(metrics.FailureInStream, err.Error())
 	case !o.Streamed && reply.Text == "" && reply.OutputTokens == 0:
-		fail(metrics.FailEmpty, "the backend emitted nothing, and returned no text and no count")
+		fail(metrics.FailureEmpty, "the backend emitted nothing, and returned no text and no count")
 	}
 	return &o
 }

@@ -42,7 +42,7 @@ func TestABackendThatStreams(t *testing.T) {
 	assert.True(t, perftest.Run(t, b.simulated(), s).Requests[0].Cancelled)
 
 	s.CancelShare, s.Timeout = 0, 25*ms
-	assert.Equal(t, metrics.FailTimeout, perftest.Run(t, b.simulated(), s, anyErrors).Requests[0].Failure.Kind)
+	assert.Equal(t, metrics.FailureTimeout, perftest.Run(t, b.simulated(), s, anyErrors).Requests[0].Failure.Kind)
 }
 
 func TestABackendThatCannotStream(t *testing.T) {

@@ -69,7 +69,7 @@ const capacityStep = 0.02
 // replace the scenario's own load, and the options of from apply. One budget covers the search.
 //
 // The load doubles until an SLO does not pass, and is then bisected, so SLOs that break at one
-// load are taken to break at all higher ones. A rate passes only if replies ended at 90% of it or more,
+// load are taken to break at all higher ones. A rate passes only if latency was not clearly rising,
 // in a run that lasted at least two replies: stop by Duration, long enough for a queue to show.
 // The test fails if the SLOs hold nowhere or the search is cut short; assert on the Curve for more.
 func Capacity(t testing.TB, target Target, s Scenario, from, to Load, slos ...SLO) Curve {
@@ -193,8 +193,8 @@ func (j *job) openCurve(target Target, s Scenario, loads []Load, slos []SLO) (*s
 // step makes and judges one run of a curve. With sustain, it must also show that the server kept up with its rate.
 func (sd *side) step(t testing.TB, s Scenario, slos []SLO, sustain bool) (*Result, error) {
 	p := judged(s, slos)
-	if p.decider != nil {
-		p.decider.OnlyFail = sustain // near capacity a queue grows too slowly for the first requests to show it
+	if p.decider != nil && sustain {
+		p.decider.OnlyFail = true // near capacity a queue grows too slowly for the first requests to show it
 	}
 	if sd.link != nil { // the server outlives the step, and so does its prefix cache
 		salt := sd.link.salt(s.Seed)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	a "github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 )
@@ -49,8 +50,8 @@ func TestCapacityMatchesTheClosedForm(t *testing.T) {
 func TestABurstThatAQueueAbsorbsIsNotCapacity(t *testing.T) {
 	lenient := a.TTFT().P(90).AtMost(time.Minute)
 	c, _ := capacity(t, mock(elevenSlots), perftest.Rate(10), perftest.Rate(10_000), lenient)
-	assert.GreaterOrEqual(t, c.Capacity, 44.0)
-	assert.LessOrEqual(t, c.Capacity, 44/0.9)
+	assert.GreaterOrEqual(t, c.Capacity, 44/1.02)
+	assert.LessOrEqual(t, c.Capacity, 44/0.98)
 
 	c, seen := capacity(t, mock(steady), perftest.Rate(500), perftest.Rate(10_000), lenient)
 	assert.Zero(t, c.Capacity)
@@ -61,6 +62,16 @@ func TestABurstThatAQueueAbsorbsIsNotCapacity(t *testing.T) {
 	s.StopWhenDecided = true
 	c = perftest.Capacity(t, mock(elevenSlots), s, perftest.Rate(20), perftest.Rate(100), a.TTFT().P(90).AtMost(250*ms))
 	assert.InEpsilon(t, 44, c.Capacity, 0.02)
+}
+
+func TestRepliesOfVariedLengthAreNotAQueue(t *testing.T) {
+	c := steady
+	c.Jitter = 0.2
+	for seed := range uint64(20) {
+		s := perftest.Scenario{Workload: fixtures.Varied(fixtures.Fixed(5), fixtures.LogNormal(8, 30)), Duration: 30 * time.Second, Seed: seed}
+		curve := perftest.Capacity(t, mock(c), s, perftest.Poisson(1), perftest.Poisson(2), a.TTFT().P(50).AtMost(time.Second))
+		assert.True(t, curve.AtCeiling, "seed %d", seed)
+	}
 }
 
 func TestTheEndsOfASearch(t *testing.T) {

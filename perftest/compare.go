@@ -79,7 +79,7 @@ func (c *comparer) run(pair Pair) (Comparison, error) {
 		looks = []int{1}
 	}
 	covered := slices.ContainsFunc(c.slos, func(d judge.Difference) bool { return d.Stat.Metric != nil && d.Stat.Metric.CoversFailures })
-	c.job.allows = func([]metrics.Request) bool { return covered }
+	c.job.allows = func([]metrics.Request, int) bool { return covered }
 	var got Comparison
 	for _, blocks := range looks {
 		complete := true

@@ -75,7 +75,7 @@ func TestNothingOutlivesARun(t *testing.T) {
 	r, err := perftest.Measure(ctx, perftest.Endpoint{URL: server.URL}, scenario(perftest.Users(8), 100, 5))
 	require.ErrorIs(t, err, context.Canceled)
 	require.Len(t, r.Requests, 8)
-	assert.Equal(t, metrics.FailInterrupted, r.Requests[0].Failure.Kind)
+	assert.Equal(t, metrics.FailureInterrupted, r.Requests[0].Failure.Kind)
 	assert.Equal(t, metrics.Inconclusive, anyErrors.Check(r).Status)
 	assert.Eventually(t, func() bool {
 		buf := make([]byte, 8<<20)

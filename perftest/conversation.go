@@ -143,7 +143,7 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 	timeout := c.scenario.timeout()
 	if now := time.Since(epoch); now >= q.Due+timeout {
 		q.Sent, q.Done = now, now
-		q.Failure = &metrics.Failure{Kind: metrics.FailTimeout, Message: fmt.Sprintf("not sent within %v of being due", timeout)}
+		q.Failure = &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("not sent within %v of being due", timeout)}
 		c.file(&q, &client.Outcome{})
 		return false
 	}
@@ -169,9 +169,7 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 		c.fill(&q, o)
 		c.file(&q, o)
 		c.charge(&q, o)
-		if opens {
-			c.opened(&q)
-		}
+		c.ended(&q, opens)
 		if ok = q.Failure == nil; ok && q.Turn+1 < c.turns {
 			// Servers refuse an empty message, as after a reply of tool calls or reasoning alone.
 			answer := openai.ChatCompletionMessage{Role: openai.ChatMessageRoleAssistant, Content: cmp.Or(o.Answer, o.ToolText, "...")}

@@ -77,8 +77,8 @@ type Endpoint struct {
 	// MetricsURL, if set, is a vLLM, SGLang or llama.cpp /metrics page to read before and after the run.
 	// A path such as "/metrics" is on the server of URL.
 	MetricsURL string
-	// LoadTimeout is how long to wait for a server that says it is still loading. The default is 2 minutes.
-	LoadTimeout time.Duration
+	// ReadyTimeout is how long to wait for a server that says it is still loading. The default is 2 minutes.
+	ReadyTimeout time.Duration
 	// CountTokens, if set, counts the tokens in a text where the server reports no usage.
 	CountTokens func(text string) int
 
@@ -180,8 +180,8 @@ func (e Endpoint) validate() error {
 		return fmt.Errorf("Endpoint.API is %d: use Chat, Completions, Responses or Messages", e.API)
 	case !slices.Contains([]string{"", client.MaxTokens, client.MaxCompletionTokens}, e.LimitField):
 		return fmt.Errorf("Endpoint.LimitField (PERFTEST_LIMIT_FIELD) is %q: give %q or %q", e.LimitField, client.MaxTokens, client.MaxCompletionTokens)
-	case e.LoadTimeout < 0:
-		return fmt.Errorf("Endpoint.LoadTimeout is %v: give a time above 0, or 0 for %v", e.LoadTimeout, defaultLoadTimeout)
+	case e.ReadyTimeout < 0:
+		return fmt.Errorf("Endpoint.ReadyTimeout is %v: give a time above 0, or 0 for %v", e.ReadyTimeout, defaultReadyTimeout)
 	case !fitsHeader(e.APIKey):
 		return errors.New("Endpoint.APIKey (PERFTEST_API_KEY) has a line break or other control character: remove it")
 	case e.AzureAPIVersion != "" && e.API == Messages:

@@ -24,7 +24,7 @@ import (
 //	PERFTEST_API                 chat, completions, responses or messages
 //	PERFTEST_HEADERS             a JSON object of strings
 //	PERFTEST_BODY                a JSON object of extra fields
-//	PERFTEST_LIMIT_FIELD, PERFTEST_AZURE_API_VERSION, PERFTEST_METRICS_URL, PERFTEST_LOAD_TIMEOUT
+//	PERFTEST_LIMIT_FIELD, PERFTEST_AZURE_API_VERSION, PERFTEST_METRICS_URL, PERFTEST_READY_TIMEOUT
 //	PERFTEST_PRICE_PER_HOUR, PERFTEST_PRICE_OUTPUT_WEIGHT
 //	PERFTEST_PRICE_INPUT, PERFTEST_PRICE_CACHED_INPUT, PERFTEST_PRICE_OUTPUT   dollars a million tokens
 //	PERFTEST_BUDGET_USD, PERFTEST_BUDGET_TOKENS, PERFTEST_BUDGET_REQUESTS
@@ -138,7 +138,7 @@ func (env *environment) endpoint() Endpoint {
 		LimitField:      env.text("PERFTEST_LIMIT_FIELD"),
 		AzureAPIVersion: env.text("PERFTEST_AZURE_API_VERSION"),
 		MetricsURL:      env.text("PERFTEST_METRICS_URL"),
-		LoadTimeout:     env.duration("PERFTEST_LOAD_TIMEOUT"),
+		ReadyTimeout:    env.duration("PERFTEST_READY_TIMEOUT"),
 		Price: Price{
 			PerHour:            env.price("PERFTEST_PRICE_PER_HOUR"),
 			OutputWeight:       env.price("PERFTEST_PRICE_OUTPUT_WEIGHT"),

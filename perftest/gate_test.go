@@ -61,6 +61,7 @@ func TestAGoodStartIsNotAnEarlyPass(t *testing.T) {
 	}{
 		"the first users take all the slots": {mockserver.Config{TTFT: 200 * ms, Slots: 50}, perftest.Users(100), metrics.Fail},
 		"a queue grows slowly":               {oneSlot, perftest.Rate(15), metrics.Fail},
+		"a quiet start hides a queue":        {oneSlot, perftest.Bursty(18, 3), metrics.Fail},
 		"no queue grows":                     {oneSlot, perftest.Rate(14), metrics.Pass},
 	} {
 		s := stopWhenDecided(1)
@@ -71,6 +72,14 @@ func TestAGoodStartIsNotAnEarlyPass(t *testing.T) {
 			assert.Less(t, len(r.Requests), 50, name)
 		}
 	}
+}
+
+func TestARandomLoadCannotPassEarly(t *testing.T) {
+	s := stopWhenDecided(1)
+	s.Load, s.Requests = perftest.Poisson(5), 200
+	r := perftest.Run(t, mock(steady), s, a.TTFT().P(90).AtMost(time.Second).Confidence(0.95))
+	assert.Len(t, r.Requests, 200)
+	assert.Contains(t, r.Warnings[0], "can only fail early")
 }
 
 func TestSomeSLOsCannotPassEarly(t *testing.T) {

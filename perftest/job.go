@@ -26,8 +26,7 @@ type job struct {
 	envErr              error
 	sharding            sharding
 	cleanups            []func()
-	// allows says whether the SLOs allow a run that opens with these failures.
-	allows func([]metrics.Request) bool
+	allows              allowsFunc
 }
 
 var errNearTimeout = errors.New("go test's -timeout was about to expire: raise it, or send less")
@@ -108,7 +107,7 @@ func (j *job) open(s Scenario, check func(Endpoint) error, targets ...Target) ([
 		}
 	}
 
-	if slices.ContainsFunc(endpoints, Endpoint.live) {
+	if slices.ContainsFunc(endpoints, Endpoint.live) && !j.sharding.agreed {
 		j.test.Rerun += " -count=1"
 	}
 	unlock, err := lockLive(j.ctx, j.sharding.agreed, endpoints...)

@@ -78,24 +78,28 @@ func (l *link) close() {
 	}
 }
 
-const defaultLoadTimeout = 2 * time.Minute
+const defaultReadyTimeout = 2 * time.Minute
 
 // greet waits for a server that is still loading, and settles the model.
 func (l *link) greet(ctx context.Context) error {
-	limit := cmp.Or(l.LoadTimeout, defaultLoadTimeout)
-	deadline := time.Now().Add(limit)
+	limit := cmp.Or(l.ReadyTimeout, defaultReadyTimeout)
+	began, waited := time.Now(), false
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		g := l.client.Greet(ctx)
 		switch message := text.Cut(l.safe(g.Loading), maxMessage); {
 		case g.Refused:
 			return nil
 		case g.Loading == "":
+			if waited {
+				l.warnings = append(l.warnings, "the server was loading for "+text.Duration(time.Since(began))+" before the run, and may be cold: see Scenario.Warmup")
+			}
 			return l.chooseModel(g.Models)
-		case time.Now().After(deadline):
-			return fmt.Errorf("the server is still loading after %v (%s): raise Endpoint.LoadTimeout or PERFTEST_LOAD_TIMEOUT", limit, message)
+		case time.Since(began) >= limit:
+			return fmt.Errorf("the server is still loading after %v (%s): raise Endpoint.ReadyTimeout or PERFTEST_READY_TIMEOUT", limit, message)
 		}
 		select {
 		case <-time.After(pause):
+			waited = true
 		case <-ctx.Done():
 			return fmt.Errorf("the server is still loading: %w", context.Cause(ctx))
 		}

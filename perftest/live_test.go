@@ -147,11 +147,11 @@ func TestAServerThatIsLoadingIsWaitedFor(t *testing.T) {
 			http.Error(w, `{"error":{"message":"Loading model"}}`, http.StatusServiceUnavailable)
 		}))}
 
-		e.LoadTimeout = time.Nanosecond
+		e.ReadyTimeout = time.Nanosecond
 		_, err := perftest.Measure(t.Context(), e, oneRequest(1))
-		assert.ErrorContains(t, err, "still loading after 1ns (Loading model): raise Endpoint.LoadTimeout")
+		assert.ErrorContains(t, err, "still loading after 1ns (Loading model): raise Endpoint.ReadyTimeout")
 
-		e.LoadTimeout = 0
+		e.ReadyTimeout = 0
 		assert.Equal(t, "mock", perftest.Run(t, e, oneRequest(1)).Target.Model)
 	}
 }

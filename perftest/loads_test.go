@@ -69,7 +69,7 @@ func TestAnOpenLoopAgainstADeadServerIsBounded(t *testing.T) {
 	assert.EqualValues(t, 50, peak.Load())
 	require.Len(t, r.Requests, 1000)
 	for _, q := range r.Requests {
-		require.Equal(t, metrics.FailTimeout, q.Failure.Kind)
+		require.Equal(t, metrics.FailureTimeout, q.Failure.Kind)
 		require.Equal(t, 10*time.Second, q.Done-q.Due)
 	}
 }

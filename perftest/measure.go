@@ -58,7 +58,7 @@ type pass struct {
 	decider *judge.Decider
 	watcher *watcher
 	// allows, if set, is asked whether to go on when the first requests have all failed.
-	allows func([]metrics.Request) bool
+	allows allowsFunc
 
 	// shard, of shards, is the share of the schedule to send.
 	shard, shards int

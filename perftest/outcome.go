@@ -68,19 +68,19 @@ func (c *conversation) failure(q *metrics.Request, o *client.Outcome) *metrics.F
 	case f == nil:
 		return nil
 	case o.Cut && c.inFlight.Err() != nil:
-		return &metrics.Failure{Kind: metrics.FailInterrupted}
+		return &metrics.Failure{Kind: metrics.FailureInterrupted}
 	case o.Cut:
 		q.Done = max(q.Due+c.scenario.timeout(), q.Sent)
 		if n := len(o.Tokens); n > 0 {
 			q.Done = max(q.Done, o.Tokens[n-1])
 		}
-		return &metrics.Failure{Kind: metrics.FailTimeout, Message: fmt.Sprintf("no end after %v (Scenario.Timeout) and %s",
+		return &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("no end after %v (Scenario.Timeout) and %s",
 			c.scenario.timeout(), text.Count(len(o.Tokens), "token event"))}
 	default:
 		// Secrets go before the cut, which could leave half of one.
 		f.Message = strings.Clone(text.Cut(c.safe(f.Message), maxMessage))
 		if o.Exhausted {
-			f.Kind = metrics.FailInterrupted
+			f.Kind = metrics.FailureInterrupted
 		}
 		return f
 	}

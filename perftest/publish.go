@@ -56,6 +56,7 @@ var reportedFailures sync.Map
 // watchOutcome leaves a failing report for a test that fails although its runs passed,
 // as on a later assertion. A summary of the reports would otherwise be green.
 func watchOutcome(t testing.TB, r *Result) {
+	t.Helper()
 	key := t.Context()
 	reported, watched := reportedFailures.LoadOrStore(key, new(atomic.Bool))
 	if !r.Passed() {
@@ -69,6 +70,7 @@ func watchOutcome(t testing.TB, r *Result) {
 	}}}
 	stub.Test.Curve = ""
 	t.Cleanup(func() {
+		t.Helper()
 		reportedFailures.Delete(key)
 		if t.Failed() && !reported.(*atomic.Bool).Load() {
 			publish(t, stub, nil)

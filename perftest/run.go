@@ -18,7 +18,7 @@ import (
 // If the first ten requests all fail and no SLO allows that, the run ends there.
 // The test then goes on, with the Result. Bad input stops it before any request is sent.
 //
-// With PERFTEST_SHARD=i/n it sends one share of a live run and skips the rest of the test.
+// With PERFTEST_SHARD=i/n it sends one share, to any endpoint not from [Serve], and skips the rest of the test.
 // With PERFTEST_SHARD=merge it sends nothing, and judges what the shards left.
 func Run(t testing.TB, target Target, s Scenario, slos ...SLO) *Result {
 	t.Helper()
@@ -53,8 +53,8 @@ func (j *job) openOne(target Target, s Scenario, slos []SLO) (*side, error) {
 	return sides[0], nil
 }
 
-func allows(s Scenario, slos []SLO) func([]metrics.Request) bool {
-	return func(failed []metrics.Request) bool { return judge.Allows(slos, failed, s.requests()) }
+func allows(s Scenario, slos []SLO) allowsFunc {
+	return func(sample []metrics.Request, n int) bool { return judge.Allows(slos, sample, n, s.requests()) }
 }
 
 // judged returns the pass for a run that these SLOs may stop.
@@ -62,7 +62,9 @@ func judged(s Scenario, slos []SLO) pass {
 	if !s.StopWhenDecided {
 		return pass{}
 	}
-	return pass{decider: judge.NewDecider(slos, !s.Load.shape.Closed())}
+	d := judge.NewDecider(slos, !s.Load.shape.Closed())
+	d.OnlyFail = s.Load.shape.Random()
+	return pass{decider: d}
 }
 
 // judge returns r with its verdicts, having written the baselines if that was asked for.

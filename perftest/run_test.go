@@ -1,6 +1,7 @@
 package perftest_test
 
 import (
+	"fmt"
 	"math"
 	"net/http"
 	"os"
@@ -94,7 +95,7 @@ func TestFailedRequestsFailTheTestUnlessJudged(t *testing.T) {
 		r, seen := try(t, target, s, c.slos...)
 		assert.Equal(t, c.pass, !seen.failed, name)
 		assert.Equal(t, c.pass, r.Passed(), name)
-		assert.Equal(t, &metrics.Failure{Kind: metrics.FailRateLimited, Status: 429, RetryAfter: time.Second, Message: r.Requests[1].Failure.Message}, r.Requests[1].Failure)
+		assert.Equal(t, &metrics.Failure{Kind: metrics.FailureRateLimited, Status: 429, RetryAfter: time.Second, Message: r.Requests[1].Failure.Message}, r.Requests[1].Failure)
 	}
 	assert.True(t, perftest.Run(t, mock(steady), s).Passed(), "a clean run with no SLOs")
 }
@@ -109,7 +110,8 @@ func TestARunEndsWhenItsFirstTenRequestsFail(t *testing.T) {
 		"no SLO":                  {sent: 10},
 		"in the warm-up":          {warmup: 50, sent: 10},
 		"an SLO that allows nine": {slos: []perftest.SLO{a.ErrorRate().AtMost(0.09)}, sent: 10},
-		"an SLO that allows ten":  {slos: []perftest.SLO{a.Goodput().AtLeast(0.9)}, sent: 100},
+		"an SLO that allows ten":  {slos: []perftest.SLO{a.Goodput().AtLeast(0.9)}, sent: 20},
+		"an SLO that allows any":  {slos: []perftest.SLO{anyErrors, a.TTFT().Max().AtMost(ms)}, sent: 100},
 		"the user's own SLO": {sent: 100, slos: []perftest.SLO{
 			sloFunc(func(*perftest.Result) metrics.Verdict { return metrics.Verdict{CoversFailures: true} }),
 		}},
@@ -119,7 +121,7 @@ func TestARunEndsWhenItsFirstTenRequestsFail(t *testing.T) {
 		r, seen := try(t, locked, s, c.slos...)
 		assert.True(t, seen.failed, name)
 		assert.Equal(t, c.sent, r.Spend.Requests, name)
-		assert.Equal(t, c.sent == 10, strings.Contains(r.Incomplete, "the first 10 requests all failed (check the URL, key and model), with status 401: "), name)
+		assert.Equal(t, c.sent < 100, strings.Contains(r.Incomplete, fmt.Sprint("the first ", c.sent, " requests all failed, with status 401: ")), name)
 	}
 
 	nineFail := withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Requests: []int{0, 1, 2, 3, 5, 6, 7, 8, 9, 10, 11}})

@@ -24,7 +24,8 @@ type Scenario struct {
 	Requests int
 	Duration time.Duration
 	// StopWhenDecided also ends the run once a sequential test has decided all its SLOs, at their
-	// Confidence or else 0.95. Requests is then the ceiling. Max, mean and cost SLOs cannot pass early.
+	// Confidence or else 0.95. Requests is then the ceiling. Max, mean and cost SLOs cannot pass early,
+	// and a Poisson or Bursty load can only fail early.
 	StopWhenDecided bool
 
 	// Warmup requests are sent first. They are in no metric, but count against the budget.
@@ -34,7 +35,7 @@ type Scenario struct {
 	// CancelShare is the share of requests, from 0 to 1, whose user hangs up in the first half of
 	// the reply, within 16 token events. That is no error: such a request has a TTFT and a stall, but no E2E or TPOT.
 	CancelShare float64
-	// Seed fixes arrivals, sizes and every other random choice.
+	// Seed fixes arrivals, sizes and who cancels. The words of prompts also change between live runs.
 	Seed uint64
 }
 

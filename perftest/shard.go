@@ -36,6 +36,7 @@ var shardedCalls = struct {
 // runSharded is Run for a shard or the merge.
 func (j *job) runSharded(e Endpoint, s Scenario, slos []SLO) *Result {
 	j.t.Helper()
+	j.test.Rerun = "PERFTEST_SHARD=merge " + j.test.Rerun + " -count=1   # after the shards"
 	place, err := j.meetingPlace()
 	if err != nil {
 		return refuse(j.t, j, s, errors.Join(j.envErr, err))
@@ -165,7 +166,6 @@ func (j *job) outliveTermination() func() {
 // merge judges what the shards left, as Run judges its own run.
 func (j *job) merge(place shard.Place, e Endpoint, s Scenario, slos []SLO, bad error) (r *Result) {
 	j.t.Helper()
-	j.test.Rerun += " -count=1"
 	if err := errors.Join(bad, j.checkBaselines(s, slos)); err != nil {
 		return refuse(j.t, j, s, err)
 	}

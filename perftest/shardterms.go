@@ -96,7 +96,7 @@ func (sh sharding) divides(s Scenario) error {
 		return errors.New("Scenario.StopWhenDecided cannot be sharded, as no shard sees all the requests: drop it, or unset PERFTEST_SHARD")
 	case shape.Closed() && int(shape.Peak()) < sh.count:
 		return tooFew(text.Count(int(shape.Peak()), "user"))
-	case shape.Cap > 0 && shape.Cap < sh.count:
+	case sh.count > 0 && shape.Cap%sh.count != 0: // arrivals are divided evenly, so fewer slots would queue more
 		return tooFew(fmt.Sprintf("MaxInFlight(%d)", shape.Cap))
 	case s.requests() > 0 && s.requests() < sh.count:
 		return tooFew(text.Count(s.requests(), "request"))

@@ -41,6 +41,7 @@ func TestShardRefusals(t *testing.T) {
 		}},
 		{"", "StopWhenDecided cannot be sharded", run(func(s *perftest.Scenario) { s.StopWhenDecided = true })},
 		{"", "2 users cannot be divided among 3", run(func(s *perftest.Scenario) { s.Load = perftest.Users(2) })},
+		{"", "MaxInFlight(7) cannot be divided", run(func(s *perftest.Scenario) { s.Load = perftest.Rate(9).MaxInFlight(7) })},
 		{"", "MaxInFlight(2) cannot be divided", run(func(s *perftest.Scenario) { s.Load = perftest.Rate(9).MaxInFlight(2) })},
 		{"", "2 requests cannot be divided", run(func(s *perftest.Scenario) { s.Requests = 2 })},
 		{"PERFTEST_SHARD_WAIT=1ms", "shards 1, 2 of 3 did not arrive within 1ms", plain},

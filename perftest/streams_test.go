@@ -96,8 +96,8 @@ func TestStreamCases(t *testing.T) {
 
 func TestEveryAPIAgainstTheMock(t *testing.T) {
 	faults := map[mockserver.FaultKind]metrics.FailureKind{
-		mockserver.Status: metrics.FailStatus, mockserver.StreamError: metrics.FailInStream, mockserver.Cut: metrics.FailTruncated,
-		mockserver.Reset: metrics.FailTruncated, mockserver.Hang: metrics.FailTimeout, mockserver.Malformed: metrics.FailMalformed,
+		mockserver.Status: metrics.FailureStatus, mockserver.StreamError: metrics.FailureInStream, mockserver.Cut: metrics.FailureTruncated,
+		mockserver.Reset: metrics.FailureTruncated, mockserver.Hang: metrics.FailureTimeout, mockserver.Malformed: metrics.FailureMalformed,
 	}
 	for _, api := range apis {
 		t.Run(api.String(), func(t *testing.T) {

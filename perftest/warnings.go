@@ -86,6 +86,8 @@ func (rn *runner) warnings(r *Result) []string {
 		warn(p.InputPerMtok == 0, "Price.InputPerMtok is not set, so input counts as free in costs and budgets")
 		warn(p.OutputPerMtok == 0, "Price.OutputPerMtok is not set, so output counts as free in costs and budgets")
 	}
+	warn(rn.decider != nil && shape.Random() && !rn.decided,
+		"a random load can only fail early, as a quiet start can hide an overload: to pass early, use Users or Rate")
 	health := measure.HealthOf(r)
 	warn(health.Short(), "%v", health)
 	return all

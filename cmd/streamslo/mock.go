@@ -81,7 +81,7 @@ func parseMock(args []string, stderr io.Writer) (mockOptions, error) {
 	case o.file != "" && o.profile != "":
 		err = errors.New("-config and -profile are both set: choose one")
 	case o.file != "":
-		o.config, err = mockserver.Load(o.file)
+		o.config, err = mockserver.LoadConfig(o.file)
 	case mockProfiles[o.profile] != nil:
 		o.config = mockProfiles[o.profile]()
 	case o.profile != "":

@@ -86,7 +86,7 @@ func short[T time.Duration | float64](v T) string {
 // TestGatewayOnTheTwin needs no server. It checks that the gateway's timeout leaves room for
 // the queue that twelve users would make on the real one.
 func TestGatewayOnTheTwin(t *testing.T) {
-	twin, err := mockserver.Load(committed)
+	twin, err := mockserver.LoadConfig(committed)
 	require.NoError(t, err)
 
 	errorRate := func(timeout time.Duration, slo perftest.SLO) {

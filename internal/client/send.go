@@ -166,7 +166,7 @@ func (c *Client) read(resp *http.Response, call Call, rd *reader, cancel func(),
 		o.Failure = &metrics.Failure{Kind: metrics.FailureKind(o.Err.Kind), Message: o.Err.Message}
 		o.Done, o.Cut = time.Since(call.Epoch), err != nil && o.Err.Kind != stream.InStream
 		if timedOut(err) && o.Cut {
-			o.Failure.Kind = metrics.FailTimeout
+			o.Failure.Kind = metrics.FailureTimeout
 		}
 	}
 }
@@ -177,9 +177,9 @@ func timedOut(err error) bool {
 }
 
 func connectFailure(err error) (f *metrics.Failure, exhausted bool) {
-	f = &metrics.Failure{Kind: metrics.FailConnect, Message: withoutURL(err).Error()}
+	f = &metrics.Failure{Kind: metrics.FailureConnect, Message: withoutURL(err).Error()}
 	if op, dialing := errors.AsType[*net.OpError](err); timedOut(err) && (!dialing || op.Op != "dial") {
-		f.Kind = metrics.FailTimeout
+		f.Kind = metrics.FailureTimeout
 	}
 	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL} {
 		exhausted = exhausted || errors.Is(err, errno)
@@ -201,9 +201,9 @@ func withoutURL(err error) error {
 }
 
 func statusFailure(resp *http.Response) *metrics.Failure {
-	f := &metrics.Failure{Kind: metrics.FailStatus, Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
+	f := &metrics.Failure{Kind: metrics.FailureStatus, Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
 	if resp.StatusCode == http.StatusTooManyRequests {
-		f.Kind = metrics.FailRateLimited
+		f.Kind = metrics.FailureRateLimited
 	}
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, MaxErrorBytes+1)) // the status is the failure, however the body ends
 	f.Message = stream.ErrorMessage(body)

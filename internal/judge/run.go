@@ -79,10 +79,14 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 			counts = append(counts, fmt.Sprintf("%d %s", kinds[kind], kind))
 		}
+		remedy := "to allow some, add an ErrorRate or Goodput SLO"
+		if n == len(r.Requests) {
+			remedy = "check the URL, key and model, and that the server is up"
+		}
 		own = append(own, metrics.Verdict{
 			Status: metrics.Fail, Name: failuresName, Got: fmt.Sprint(n), Want: "none",
-			Detail: fmt.Sprintf("of %s: %s; to allow some, add an ErrorRate or Goodput SLO",
-				text.Count(len(r.Requests), "request"), strings.Join(counts, ", ")),
+			Detail: fmt.Sprintf("of %s: %s; %s",
+				text.Count(len(r.Requests), "request"), strings.Join(counts, ", "), remedy),
 		})
 	}
 	return own

@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -13,29 +14,45 @@ import (
 // Sustained judges whether a run shows that the server can keep up with its rate. Latency SLOs
 // alone do not: a short run at any rate is one burst, which a queue absorbs.
 func Sustained(r *metrics.Result) metrics.Verdict {
-	n := len(r.Requests)
-	due, done, took := make([]time.Duration, n), make([]time.Duration, n), make([]time.Duration, n)
+	v := metrics.Verdict{Name: "Rate sustained", Got: "-", Want: ">= 98%"}
+	var served []*metrics.Request
+	var tokens int
 	for i := range r.Requests {
-		q := &r.Requests[i]
-		due[i], done[i], took[i] = q.Due, q.Done, q.Done-q.Due
+		if q := &r.Requests[i]; q.Failure == nil && !q.Cancelled {
+			served, tokens = append(served, q), tokens+q.OutputTokens
+		}
 	}
-	v := metrics.Verdict{Name: "Rate sustained", Got: "-", Want: ">= 90%"}
+	n := len(served)
 	if n < 10 {
-		return unsure(v, "it needs 10 requests")
+		return unsure(v, "it needs 10 requests that succeed")
 	}
-	first := took[:n/10]
-	for _, times := range [][]time.Duration{due, done, first} {
-		slices.Sort(times)
+	slices.SortStableFunc(served, func(a, b *metrics.Request) int { return cmp.Compare(a.Due, b.Due) })
+	// latencies are those of a reply of average length, so that long ones do not look like a queue.
+	latencies := func(part []*metrics.Request) (sorted []time.Duration) {
+		for _, q := range part {
+			latency := q.Done - q.Due
+			if tpot, ok := q.TPOT(); ok {
+				latency = q.First - q.Due + tpot*time.Duration(tokens/n-1)
+			}
+			sorted = append(sorted, latency)
+		}
+		slices.Sort(sorted)
+		return sorted
 	}
-	if lasted, reply := due[n-1]-due[0], first[len(first)/2]; lasted < 2*reply {
+	if lasted, reply := served[n-1].Due-served[0].Due, latencies(served[:n/10])[n/20]; lasted < 2*reply {
 		return unsure(v, fmt.Sprintf("the load lasted %s, under twice a reply's %s: set Scenario.Duration in place of Requests, or raise it",
 			text.Duration(lasted), text.Duration(reply)))
 	}
-	// The ends are left out, where long and short replies spread the finishing times.
-	middle := func(times []time.Duration) float64 { return float64(times[n-1-n/10] - times[n/10]) }
-	share := min(1, middle(due)/max(1, middle(done)))
-	if v.Status, v.Got = metrics.Pass, measure.Share.Format(share); share < 0.9 {
-		v.Status, v.Detail = metrics.Fail, "replies ended more slowly than requests came, so a queue was growing"
+
+	// The first third is left out: there the server is still filling.
+	third := n / 3
+	before, after := latencies(served[third:2*third]), latencies(served[n-third:])
+	growth, over := max(0, after[third/2]-before[third/2]), served[n-third+third/2].Due-served[third+third/2].Due
+	share := float64(over) / float64(max(1, over+growth))
+	v.Status, v.Got = metrics.Pass, measure.Share.Format(share)
+	if apart := after[third/4] > before[third-1-third/4]; apart && share < 0.98 {
+		v.Status = metrics.Fail
+		v.Detail = fmt.Sprintf("latency rose by %s in %s, so a queue was growing", text.Duration(growth), text.Duration(over))
 	}
 	return v
 }

@@ -139,7 +139,7 @@ func describe(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure
 }
 
 func interrupted(q metrics.Request) bool {
-	return q.Failure != nil && q.Failure.Kind == metrics.FailInterrupted
+	return q.Failure != nil && q.Failure.Kind == metrics.FailureInterrupted
 }
 
 // guarded runs check, and withholds a verdict that the run itself cannot support.

@@ -86,9 +86,9 @@ func Summarize(c Cell, r *metrics.Result) Outcome {
 		switch f := r.Requests[i].Failure; {
 		case f == nil:
 			o.OutputTokens += r.Requests[i].OutputTokens
-		case f.Kind == metrics.FailInterrupted:
+		case f.Kind == metrics.FailureInterrupted:
 			continue
-		case f.Kind == metrics.FailRateLimited:
+		case f.Kind == metrics.FailureRateLimited:
 			limited++
 			refusal = cmp.Or(refusal, f.Message)
 		default:

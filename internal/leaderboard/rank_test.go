@@ -19,7 +19,7 @@ var now = time.Date(2026, 3, 10, 12, 0, 0, 0, time.UTC)
 func run(ttfts ...float64) *metrics.Result {
 	r := new(metrics.Result)
 	for i, ms := range ttfts {
-		q := metrics.Request{ID: i, Failure: &metrics.Failure{Kind: metrics.FailStatus, Status: 503}}
+		q := metrics.Request{ID: i, Failure: &metrics.Failure{Kind: metrics.FailureStatus, Status: 503}}
 		if !math.IsInf(ms, 0) {
 			first := time.Duration(ms * 1e6)
 			q = metrics.Request{ID: i, First: first, Done: 10 * first, Events: 100, OutputTokens: 100}

@@ -63,6 +63,11 @@ type Options struct {
 // Closed reports whether users wait for replies.
 func (s Shape) Closed() bool { return len(s.Segments) > 0 && s.Segments[0].Kind == Closed }
 
+// Random reports whether arrivals come at random, so that a quiet start says little of the rest.
+func (s Shape) Random() bool {
+	return slices.ContainsFunc(s.Segments, func(seg Segment) bool { return seg.Kind == Poisson || seg.Kind == Gamma })
+}
+
 // Peak is the highest level; for listed times, the mean rate.
 func (s Shape) Peak() (peak float64) {
 	if n := len(s.Times); n > 1 && s.Times[n-1] > s.Times[0] {

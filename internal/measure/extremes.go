@@ -30,7 +30,7 @@ func Extremes(r *metrics.Result) (best, worst *metrics.Result) {
 
 // TimedOutLate reports whether q timed out after the generator had used up a tenth or more of its time.
 func TimedOutLate(r *metrics.Result, q *metrics.Request) bool {
-	return q.Failure != nil && q.Failure.Kind == metrics.FailTimeout && !r.Virtual &&
+	return q.Failure != nil && q.Failure.Kind == metrics.FailureTimeout && !r.Virtual &&
 		q.SendLag()+q.Doubt > max(Noise, (q.Done-q.Due)/10) && max(q.SendLag(), r.Generator.LongestPause) > Noise
 }
 

@@ -131,10 +131,10 @@ func TestOnlyATimeoutThatLatenessExplainsIsExcused(t *testing.T) {
 		lag, doubt time.Duration
 		errorRate  float64
 	}{
-		{metrics.FailTimeout, 0, 700 * milli, 0},
-		{metrics.FailTimeout, time.Second, 0, 0},
-		{metrics.FailTimeout, 20 * milli, 30 * milli, 1},
-		{metrics.FailStatus, 0, 700 * milli, 1},
+		{metrics.FailureTimeout, 0, 700 * milli, 0},
+		{metrics.FailureTimeout, time.Second, 0, 0},
+		{metrics.FailureTimeout, 20 * milli, 30 * milli, 1},
+		{metrics.FailureStatus, 0, 700 * milli, 1},
 	} {
 		r := &metrics.Result{
 			Generator: metrics.Generator{LongestPause: c.doubt},

@@ -44,7 +44,7 @@ var (
 	ITL               = &Metric{Name: "ITL", Needs: Stream}
 	Stall             = &Metric{Name: "Stall", Needs: Stream, Request: nanos((*metrics.Request).Stall)}
 	Speed             = &Metric{Name: "Speed", Unit: TokensPerSec, HigherIsBetter: true, Needs: Stream | Output, Request: (*metrics.Request).Speed}
-	RequestThroughput = &Metric{Name: "RequestThroughput", Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, Request: (*metrics.Request).Throughput}
+	RequestThroughput = &Metric{Name: "RequestThroughput", Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, Request: (*metrics.Request).RequestThroughput}
 
 	OutputTokensPerSec = &Metric{Name: "Output tokens/s", Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, run: perSecond(outputTokens)}
 	InputTokensPerSec  = &Metric{Name: "Input tokens/s", Unit: TokensPerSec, HigherIsBetter: true, Needs: Input, run: perSecond(inputTokens)}

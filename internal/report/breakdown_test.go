@@ -18,7 +18,7 @@ func TestBreakdownAddsUpToMeanTTFT(t *testing.T) {
 		case 0:
 			q.CapWait, q.Sent, q.Connect, q.TCP = 30*ms+1, q.Due+36*ms+2, 9*ms+1, 3*ms
 		case 3:
-			q.Sent, q.Failure = q.Due+time.Hour, &metrics.Failure{Kind: metrics.FailTruncated}
+			q.Sent, q.Failure = q.Due+time.Hour, &metrics.Failure{Kind: metrics.FailureTruncated}
 		}
 	})
 	r.Virtual = false

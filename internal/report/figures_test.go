@@ -18,7 +18,7 @@ func spreadOut(n, failures int) *metrics.Result {
 	return runOf(n, func(q *metrics.Request, waits []time.Duration) {
 		waits[0], waits[1] = time.Duration(q.ID+1)*ms, time.Duration(q.ID*37%101)*ms
 		if q.ID >= n-failures {
-			q.Failure = &metrics.Failure{Kind: metrics.FailTruncated}
+			q.Failure = &metrics.Failure{Kind: metrics.FailureTruncated}
 		}
 	})
 }

@@ -81,7 +81,7 @@ func failing() *metrics.Result {
 			q.Events, q.OutputTokens = 1, 1
 		case 8:
 			*q = metrics.Request{ID: 8, Part: q.Part, Stage: q.Stage, Due: q.Due, Sent: q.Sent}
-			q.Failure = &metrics.Failure{Kind: metrics.FailRateLimited, Status: 429, RetryAfter: time.Second, Message: "slow down"}
+			q.Failure = &metrics.Failure{Kind: metrics.FailureRateLimited, Status: 429, RetryAfter: time.Second, Message: "slow down"}
 		}
 	})
 	r.Scenario.Stages, r.Warnings = []string{"calm", "peak"}, []string{"1 reply was shorter than was asked for"}

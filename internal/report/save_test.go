@@ -54,7 +54,7 @@ func TestFileNames(t *testing.T) {
 
 func TestRunsWithLittleToShow(t *testing.T) {
 	allFailed := runOf(3, func(q *metrics.Request, _ []time.Duration) {
-		q.Events, q.Failure = 0, &metrics.Failure{Kind: metrics.FailConnect}
+		q.Events, q.Failure = 0, &metrics.Failure{Kind: metrics.FailureConnect}
 	})
 	instant := runOf(1, func(_ *metrics.Request, waits []time.Duration) { clear(waits) })
 	for want, r := range map[string]*metrics.Result{

@@ -10,15 +10,15 @@ type FailureKind string
 
 // The kinds of failure.
 const (
-	FailConnect     FailureKind = "connect"         // no reply began
-	FailTimeout     FailureKind = "timeout"         // the scenario's Timeout passed
-	FailRateLimited FailureKind = "rate-limited"    // status 429
-	FailStatus      FailureKind = "status"          // any other status that is not 2xx
-	FailInStream    FailureKind = "in-stream error" // an error, or a failing finish reason, inside a 2xx reply
-	FailTruncated   FailureKind = "truncated"       // the stream ended before the reply did
-	FailMalformed   FailureKind = "malformed"       // not that API's reply, or past a size limit
-	FailEmpty       FailureKind = "empty"           // a reply with no output
-	FailInterrupted FailureKind = "interrupted"     // the run was cut short: not the server's fault
+	FailureConnect     FailureKind = "connect"         // no reply began
+	FailureTimeout     FailureKind = "timeout"         // the scenario's Timeout passed
+	FailureRateLimited FailureKind = "rate-limited"    // status 429
+	FailureStatus      FailureKind = "status"          // any other status that is not 2xx
+	FailureInStream    FailureKind = "in-stream error" // an error, or a failing finish reason, inside a 2xx reply
+	FailureTruncated   FailureKind = "truncated"       // the stream ended before the reply did
+	FailureMalformed   FailureKind = "malformed"       // not that API's reply, or past a size limit
+	FailureEmpty       FailureKind = "empty"           // a reply with no output
+	FailureInterrupted FailureKind = "interrupted"     // the run was cut short: not the server's fault
 )
 
 // A Failure is why a request failed.

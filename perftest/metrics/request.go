@@ -110,8 +110,8 @@ func (q *Request) Speed() (float64, bool) {
 	return rate(q.OutputTokens-q.HiddenTokens-1, q.Done-q.First, q.streamed() && q.finished())
 }
 
-// Throughput is the output tokens over E2E, in tokens a second.
-func (q *Request) Throughput() (float64, bool) {
+// RequestThroughput is the output tokens over E2E, in tokens a second.
+func (q *Request) RequestThroughput() (float64, bool) {
 	return rate(q.OutputTokens, q.Done-q.Due, q.finished())
 }
 
