@@ -27,7 +27,7 @@ type Options struct {
 
 // Limit returns the request's length limit: MaxTokens, or else MaxCompletionTokens, or else 0.
 func Limit(req *openai.ChatCompletionRequest) int {
-	return cmp.Or(req.MaxTokens, req.MaxCompletionTokens) //nolint:staticcheck // MaxTokens is what most servers obey
+	return cmp.Or(req.MaxTokens, req.MaxCompletionTokens)
 }
 
 // A draft is a body being made. An API's encoder takes from left each field that it can express.
@@ -96,7 +96,7 @@ func check(req *openai.ChatCompletionRequest, o Options) error {
 	switch {
 	case n > 1 || n < 0:
 		return fmt.Errorf("n is %v, but only one reply to a request can be timed: leave N unset and send more requests", n)
-	case req.MaxTokens < 0 || req.MaxCompletionTokens < 0: //nolint:staticcheck // MaxTokens is what most servers obey
+	case req.MaxTokens < 0 || req.MaxCompletionTokens < 0:
 		return errors.New("the length limit is negative: set MaxTokens above 0, or to 0 for none")
 	case len(req.Messages) == 0:
 		return errors.New("there are no messages: give the request at least one")
@@ -118,7 +118,7 @@ func newDraft(req *openai.ChatCompletionRequest, o Options) (*draft, error) {
 		d.body["model"] = o.Model
 	}
 	rest := *req
-	rest.Messages, rest.StreamOptions, rest.MaxTokens, rest.MaxCompletionTokens, rest.N = nil, nil, 0, 0, 0 //nolint:staticcheck // MaxTokens is what most servers obey
+	rest.Messages, rest.StreamOptions, rest.MaxTokens, rest.MaxCompletionTokens, rest.N = nil, nil, 0, 0, 0
 	raw, err := json.Marshal(&rest)
 	if err == nil {
 		err = json.Unmarshal(raw, &d.left)
