@@ -82,6 +82,7 @@ type shardRig struct {
 func newShardRig(t *testing.T, env ...string) *shardRig {
 	rig := &shardRig{t: t, dir: t.TempDir(), mock: mockserver.New(mockserver.Config{TTFT: ms, APIKey: shardKey})}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Empty(t, r.Header.Get("X-Merge"), "the merge sends nothing")
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		rig.mu.Lock()
@@ -120,10 +121,9 @@ func (rig *shardRig) shards(subtests string, own ...string) (outs [shardCount]st
 
 func (rig *shardRig) merge(subtests string, wantCode int, env ...string) string {
 	rig.t.Helper()
-	before := rig.heard()
-	out, code := child(rig.t, slices.Concat(rig.env, env, []string{"PERFTEST_SHARD=merge"}), "-test.run=^TestShardChild$/"+subtests, "-test.v")
+	// Its requests would be marked. Counting them would not do: those of a shard that was stopped may still be arriving.
+	out, code := child(rig.t, slices.Concat(rig.env, env, []string{"PERFTEST_SHARD=merge", `PERFTEST_HEADERS={"X-Merge":"1"}`}), "-test.run=^TestShardChild$/"+subtests, "-test.v")
 	assert.Equal(rig.t, wantCode, code, out)
-	assert.Equal(rig.t, before, rig.heard(), "the merge sends nothing")
 	return out
 }
 
