@@ -4,7 +4,6 @@ package judge
 import (
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -124,7 +123,7 @@ func (t Threshold) validate() error {
 }
 
 func validTolerance(share float64) error {
-	if !(share >= 0 && share <= 1) || math.IsNaN(share) {
+	if !(share >= 0 && share <= 1) {
 		return fmt.Errorf("the tolerance is %v: give a share from 0 to 1, such as 0.05 for 5%%", share)
 	}
 	return nil

@@ -201,10 +201,8 @@ func breakdownTable(parts []Part) page.Table {
 func cachedShare(r *metrics.Result) string {
 	v, err := measure.CachedShare.Stat(measure.Total).Of(r)
 	switch {
-	case err != nil, v.Estimated && v.X == 0:
+	case err != nil:
 		return ""
-	case v.Estimated:
-		return measure.Share.Format(v.X) + " (estimated)"
 	case v.X == 0:
 		return "none reported"
 	}

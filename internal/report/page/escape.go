@@ -13,10 +13,10 @@ import (
 // longest keeps one endless name or message from filling a report.
 const longest = 1000
 
-// Plain makes s safe inside a line of a CI log. GitHub's runner obeys "##[" anywhere in a line,
-// and "::" at its start.
+// Plain makes s safe inside a line of a CI log. GitHub's runner obeys "::" at a line's start,
+// as well as the "##[" that text.Clean defuses.
 func Plain(s string) string {
-	s = strings.ReplaceAll(text.Clean(text.Cut(s, longest)), "##[", `##\[`)
+	s = text.Clean(text.Cut(s, longest))
 	if strings.HasPrefix(strings.TrimSpace(s), "::") {
 		s = `\` + strings.TrimSpace(s)
 	}
