@@ -144,7 +144,7 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 	if now := time.Since(epoch); now >= q.Due+timeout {
 		q.Sent, q.Done = now, now
 		q.Failure = &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("not sent within %v of being due", timeout)}
-		c.file(&q, &client.Outcome{})
+		c.file(&q, nil, false)
 		return false
 	}
 	if err := c.account.Reserve(c.hold); err != nil {
@@ -167,7 +167,7 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 	}
 	finish := func(o *client.Outcome) {
 		c.fill(&q, o)
-		c.file(&q, o)
+		c.file(&q, o.Tokens, leave > 0 && !o.Left)
 		c.charge(&q, o)
 		c.ended(&q, opens)
 		if ok = q.Failure == nil; ok && q.Turn+1 < c.turns {
@@ -221,9 +221,10 @@ func (c *conversation) again() bool {
 	return err == nil
 }
 
-func (c *conversation) file(q *metrics.Request, o *client.Outcome) {
+// file records q. stayed says that its user was to cancel it and did not.
+func (c *conversation) file(q *metrics.Request, arrivals []time.Duration, stayed bool) {
 	if !c.draw.Warmup {
-		c.record(q, o.Tokens, c.request.InputTokens > 0, !o.Left && c.leaveAfter(q.ID) > 0)
+		c.record(q, arrivals, c.request.InputTokens > 0, stayed)
 	} else if q.Failure != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()

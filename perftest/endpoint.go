@@ -88,6 +88,14 @@ type Endpoint struct {
 
 func (Endpoint) target() {}
 
+// byValue follows a pointer to an Endpoint, which is a Target too.
+func byValue(target Target) Target {
+	if p, ok := target.(*Endpoint); ok && p != nil {
+		return *p
+	}
+	return target
+}
+
 // String describes the endpoint without its secrets.
 func (e Endpoint) String() string {
 	d := e.describe()

@@ -88,10 +88,7 @@ func (j *job) open(s Scenario, check func(Endpoint) error, targets ...Target) ([
 	var direct []int // the targets that are not simulated
 	for i, target := range targets {
 		sides[i] = &side{job: j, check: check}
-		if p, ok := target.(*Endpoint); ok && p != nil {
-			target = *p
-		}
-		switch target := target.(type) {
+		switch target := byValue(target).(type) {
 		case Simulated:
 			sides[i].sim = target
 		case Endpoint:

@@ -175,13 +175,14 @@ func (rn *runner) begin(plan load.Plan, atEnd *[]func(*Result)) time.Time {
 	if rn.virtual {
 		return time.Now()
 	}
+	connections := plan.Connections()
 	if rn.client != nil && plan.Shape.Cold {
 		rn.client.CloseIdle()
 	} else if rn.client != nil {
-		rn.client.Preconnect(rn.issuing, plan.Connections())
+		rn.client.Preconnect(rn.issuing, connections)
 	}
 	// A little ahead, so that waking the users is not send lag.
-	zero := time.Now().Add(time.Millisecond + time.Duration(plan.Connections())*5*time.Microsecond)
+	zero := time.Now().Add(time.Millisecond + time.Duration(connections)*5*time.Microsecond)
 	if !agreed.IsZero() {
 		zero = zero.Add(agreed.Round(0).Sub(zero)) // keeps the monotonic reading
 	}

@@ -41,6 +41,14 @@ type Scenario struct {
 
 func (s Scenario) timeout() time.Duration { return cmp.Or(s.Timeout, defaultTimeout) }
 
+// requests is the most that a scenario sends, or 0 if only time limits it.
+func (s Scenario) requests() int {
+	if listed := len(s.Load.shape.Times); listed > 0 {
+		return min(listed, cmp.Or(s.Requests, listed))
+	}
+	return s.Requests
+}
+
 // warmupUsers is as many users as the load has, or a few for an open loop.
 func (s Scenario) warmupUsers() int {
 	if shape := s.Load.shape; shape.Closed() {

@@ -53,10 +53,7 @@ func (sh sharding) on() bool { return sh.merge || sh.count > 0 }
 // covers reports whether a target is to be sharded. That is any that the test did not make
 // itself, live or not: a port on loopback or a Backend may lead to a server that all shards share.
 func (sh sharding) covers(target Target) (Endpoint, bool) {
-	if p, ok := target.(*Endpoint); ok && p != nil {
-		target = *p
-	}
-	e, ok := target.(Endpoint)
+	e, ok := byValue(target).(Endpoint)
 	return e, ok && sh.on() && (e.runs == nil || e.live()) && !bubble.Inside()
 }
 
@@ -76,14 +73,6 @@ func unsharded(e Endpoint) error {
 	var env environment
 	sh := env.sharding()
 	return errors.Join(env.err, sh.permits(e))
-}
-
-// requests is the most that a scenario sends, or 0 if only time limits it.
-func (s Scenario) requests() int {
-	if listed := len(s.Load.shape.Times); listed > 0 {
-		return min(listed, cmp.Or(s.Requests, listed))
-	}
-	return s.Requests
 }
 
 // divides reports a valid scenario that the shards cannot send between them.

@@ -31,7 +31,6 @@ func (w *watcher) start(rn *runner) (stop func(*Result)) {
 	if w == nil || w.progress == nil {
 		return func(*Result) {}
 	}
-	w.done, w.failed, w.recentTTFT = 0, 0, nil
 	began, quit := time.Now(), make(chan struct{})
 	var printing sync.WaitGroup
 	printing.Go(func() {
@@ -63,10 +62,7 @@ func (w *watcher) line(rn *runner, elapsed time.Duration) string {
 	if s.Duration > 0 {
 		when += " of " + s.Duration.String()
 	}
-	if total := s.Requests; total > 0 || s.Load.shape.Listed {
-		if listed := len(s.Load.shape.Times); listed > 0 && (total == 0 || listed < total) {
-			total = listed
-		}
+	if total := s.requests(); total > 0 {
 		count += fmt.Sprint(" of ", total)
 	}
 	if median, err := stats.PercentileNearestRank(recent, 50); err == nil {
