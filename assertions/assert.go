@@ -5,6 +5,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/report"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -23,7 +24,7 @@ func Assert(t assert.TestingT, r *metrics.Result, slos ...SLO) bool {
 	// Not assert.Fail: its Error Trace would show this package's frames.
 	judged := judge.All(r, slos)
 	if !judged.Passed() {
-		t.Errorf("%s", judge.Explain(judged))
+		t.Errorf("%s", report.Message(judged))
 	}
 	return judged.Passed()
 }

@@ -1,6 +1,7 @@
 package assertions
 
 import (
+	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -35,7 +36,9 @@ func (t Threshold) Confidence(level float64) Threshold {
 type Baseline struct{ handle }
 
 // Check reads the file and judges r. It never writes: only a test run with PERFTEST_UPDATE=1 does.
-func (b Baseline) Check(r *metrics.Result) metrics.Verdict { return judge.BaselineOf(b).Check(r) }
+func (b Baseline) Check(r *metrics.Result) metrics.Verdict {
+	return judge.BaselineOf(b).Judge(r, baseline.Read)
+}
 
 // A Difference bounds how much worse one target may be than another. perftest.Compare judges it.
 type Difference struct{ handle }

@@ -2,15 +2,10 @@ package perftest
 
 import (
 	"context"
-	"strings"
-	"sync"
-	"time"
 
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/streamslo/streamslo/internal/client"
-	"github.com/streamslo/streamslo/internal/stream"
-	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // A Backend is a model that is reached through its own SDK, or a function in this process.
@@ -47,65 +42,12 @@ type Reply struct {
 	OutputTokens, HiddenTokens int
 }
 
-// generate is the counterpart of client.Send for a Backend.
-func generate(outer context.Context, b Backend, chat openai.ChatCompletionRequest, call client.Call) *client.Outcome {
-	ctx, cancel := context.WithCancel(outer)
-	defer cancel()
-	var o client.Outcome
-	var mu sync.Mutex
-	var over bool
-	var answer, reasoning strings.Builder
-
-	reply, err := b.Generate(ctx, Call{Chat: chat, Emit: func(token Token) {
-		mu.Lock()
-		defer mu.Unlock()
-		if over || token.Text == "" {
-			return
-		}
-		at := time.Since(call.Epoch)
-		o.Tokens = append(o.Tokens, at)
-		if !token.Reasoning && !o.Answered {
-			o.Answered, o.FirstAnswer = true, at
-		}
-		if call.KeepText && token.Reasoning {
-			reasoning.WriteString(token.Text)
-		} else if call.KeepText {
-			answer.WriteString(token.Text)
-		}
-		if o.Left = len(o.Tokens) == call.LeaveAfter; o.Left || len(o.Tokens) > stream.MaxTokenEvents {
-			over = true
-			cancel()
-		}
-	}})
-
-	mu.Lock()
-	defer mu.Unlock()
-	over = true
-	o.Done, o.Streamed = time.Since(call.Epoch), len(o.Tokens) > 0
-	o.Answer, o.Reasoning = answer.String(), reasoning.String()
-	if !o.Streamed {
-		o.Answer = reply.Text
+func generateFunc(b Backend) client.GenerateFunc {
+	if b == nil {
+		return nil
 	}
-	fail := func(kind metrics.FailureKind, message string) {
-		o.Failure = &metrics.Failure{Kind: kind, Message: message}
+	return func(ctx context.Context, chat openai.ChatCompletionRequest, emit func(string, bool)) (client.BackendReply, error) {
+		reply, err := b.Generate(ctx, Call{Chat: chat, Emit: func(t Token) { emit(t.Text, t.Reasoning) }})
+		return client.BackendReply(reply), err
 	}
-	if min(reply.InputTokens-reply.CachedTokens, reply.CachedTokens, reply.OutputTokens-reply.HiddenTokens, reply.HiddenTokens) < 0 {
-		fail(metrics.FailureMalformed, "the Reply's counts are negative, or cached or hidden tokens are not included in their totals")
-		return &o
-	}
-	o.Usage, o.Hidden = stream.Usage{Input: reply.InputTokens, Cached: reply.CachedTokens, Output: reply.OutputTokens}, reply.HiddenTokens
-	switch {
-	case o.Left:
-		o.Done = o.Tokens[len(o.Tokens)-1]
-	case len(o.Tokens) > stream.MaxTokenEvents:
-		fail(metrics.FailureMalformed, "the reply is over the limit of 1,048,576 token events")
-	case outer.Err() != nil:
-		o.Cut = true
-		fail(metrics.FailureTimeout, "")
-	case err != nil:
-		fail(metrics.FailureInStream, err.Error())
-	case !o.Streamed && reply.Text == "" && reply.OutputTokens == 0:
-		fail(metrics.FailureEmpty, "the backend emitted nothing, and returned no text and no count")
-	}
-	return &o
 }

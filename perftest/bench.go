@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/report"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // Bench is [Run] for a benchmark, on the real clock. Each iteration runs the scenario once; the
@@ -16,52 +18,60 @@ import (
 // It runs a sub-benchmark named after the scenario or its load, and returns the last repetition.
 func Bench(b *testing.B, target Target, s Scenario, slos ...SLO) *Result {
 	b.Helper()
-	j := newJob(b)
-	defer j.close()
+	c := begin(b)
+	defer c.end()
 	if s.StopWhenDecided {
-		return refuse(b, j, s, errors.New("Scenario.StopWhenDecided would make iterations differ: drop it, or use Run"))
+		return c.refuse(s, errors.New("Scenario.StopWhenDecided would make iterations differ: drop it, or use Run"))
 	}
-	sd, err := j.openOne(target, s, slos)
-	if err == nil && sd.link == nil {
-		_, err = sd.run(b, s, pass{}) // Simulated says why it cannot
+	scenario, to := s.internal(), c.target(target)
+	session, err := c.gate.Open(c.ctx, to, scenario, internalSLOs(slos))
+	if err == nil && to.Simulate != nil {
+		_, err = session.Measure(c.ctx, scenario) // Simulated says why it cannot
 	}
 	if err != nil {
-		return refuse(b, j, s, err)
+		return c.refuse(s, err)
 	}
 
 	// go test forgets a failure in a later repetition of -count, unless the benchmark's parent fails too.
 	var repetitions []*Result
 	var refusal error
 	b.Run(subtestName(s), func(b *testing.B) {
+		c.reportTo(b)
 		var iterations []*Result
 		for b.Loop() {
-			r, err := sd.run(b, s, pass{})
+			r, err := session.Measure(c.ctx, scenario)
 			if r == nil {
 				refusal = err
 				b.FailNow()
 			}
 			if iterations = append(iterations, r); err != nil {
-				repetitions = append(repetitions, j.judge(measure.Chain(iterations...), slos))
+				repetitions = append(repetitions, session.Judge(iterations...))
 				b.FailNow() // not break: b.Loop would add a complaint of its own
 			}
 		}
-		r := j.judge(measure.Chain(iterations...), slos)
+		r := session.Judge(iterations...)
 		repetitions = append(repetitions, r)
-		eachHeadline(r, func(h measure.Headline, v measure.Value) { b.ReportMetric(v.X, h.Key) })
+		for h, v := range measure.HeadlinesOf(r) {
+			b.ReportMetric(v.X, h.Key)
+		}
 		if !r.Passed() {
 			b.Fail()
 		}
 	})
 
-	last := &Result{Test: j.test, Scenario: s.describe(), Incomplete: "the -bench pattern left the run out"}
+	c.reportTo(b)
+	last := &Result{
+		Test: c.gate.Test, Scenario: scenario.Describe(),
+		Incomplete: "the -bench pattern left the run out", IncompleteReason: metrics.IncompleteCancelled,
+	}
 	for _, last = range repetitions {
-		conclude(b, last, nil)
+		c.conclude(last, nil)
 		if !last.Passed() && len(last.Requests) > 0 {
-			b.Logf("measured:\n%s", figures(last)) // a failed benchmark prints no metrics
+			b.Logf("measured:\n%s", report.Figures(last)) // a failed benchmark prints no metrics
 		}
 	}
 	if refusal != nil {
-		return refuse(b, j, s, refusal)
+		return c.refuse(s, refusal)
 	}
 	return last
 }

@@ -14,23 +14,19 @@ import (
 // Its methods return a changed copy. A mistake in one is reported when it is run.
 type Load struct{ shape load.Shape }
 
-func steady(kind load.Kind, level, cv float64) Load {
-	return Load{load.Shape{Segments: []load.Segment{{Kind: kind, From: level, To: level, CV: cv}}}}
-}
-
 // Users is a closed loop: each of n users sends its next request when its last reply has ended.
 // They share a scenario's Requests evenly.
-func Users(n int) Load { return steady(load.Closed, float64(n), 0) }
+func Users(n int) Load { return Load{load.Steady(load.Closed, float64(n), 0)} }
 
 // Rate is an open loop: requests are evenly spaced, the first at time zero, however slow the replies.
-func Rate(perSecond float64) Load { return steady(load.Even, perSecond, 0) }
+func Rate(perSecond float64) Load { return Load{load.Steady(load.Even, perSecond, 0)} }
 
 // Poisson is an open loop with the random gaps of independent users.
-func Poisson(perSecond float64) Load { return steady(load.Poisson, perSecond, 0) }
+func Poisson(perSecond float64) Load { return Load{load.Steady(load.Poisson, perSecond, 0)} }
 
 // Bursty is an open loop with gamma-distributed gaps. cv is their standard deviation
 // over their mean: 1 is [Poisson], and more is burstier.
-func Bursty(perSecond, cv float64) Load { return steady(load.Gamma, perSecond, cv) }
+func Bursty(perSecond, cv float64) Load { return Load{load.Steady(load.Gamma, perSecond, cv)} }
 
 // Arrivals is an open loop with a request at each of the given times, which must not fall.
 // The run ends with them, so it needs no Requests or Duration.
@@ -61,7 +57,7 @@ func Stages(stages ...Stage) Load {
 		if len(stage.RampTo.shape.Segments) == 0 && !stage.RampTo.shape.Listed {
 			stage.RampTo = stage.Load
 		}
-		seg, err := span(stage.Load, stage.RampTo)
+		seg, err := load.Ramp(stage.Load.shape, stage.RampTo.shape)
 		switch {
 		case err != nil:
 			shape.Err = fmt.Errorf("stage %q: Load and RampTo %w", name, err)
@@ -74,26 +70,6 @@ func Stages(stages ...Stage) Load {
 		shape.Segments = append(shape.Segments, seg)
 	}
 	return Load{shape}
-}
-
-// span is the segment from one steady load to another.
-func span(from, to Load) (load.Segment, error) {
-	a, b := from.shape, to.shape
-	if len(a.Segments) != 1 || len(b.Segments) != 1 || a.Staged || b.Staged ||
-		a.Segments[0].Kind != b.Segments[0].Kind || a.Segments[0].CV != b.Segments[0].CV {
-		return load.Segment{}, errors.New("must be of one kind: Users, Rate, Poisson, or Bursty with one cv")
-	}
-	seg := a.Segments[0]
-	seg.To = b.Segments[0].From
-	return seg, nil
-}
-
-// at returns a steady load at another level.
-func (l Load) at(level float64) Load {
-	seg := l.shape.Segments[0]
-	seg.From, seg.To = level, level
-	l.shape.Segments = []load.Segment{seg}
-	return l
 }
 
 // Think makes a user wait this long after each reply. In an open loop it spaces a conversation's turns.

@@ -2,13 +2,11 @@ package perftest
 
 import (
 	"fmt"
-	"path/filepath"
-	"sync"
 	"testing"
 
-	"github.com/streamslo/streamslo/internal/baseline"
+	"github.com/streamslo/streamslo/internal/gate"
 	"github.com/streamslo/streamslo/internal/judge"
-	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/internal/text"
 )
 
 // Run runs a scenario against a target, and fails the test unless every SLO passes.
@@ -22,80 +20,47 @@ import (
 // With PERFTEST_SHARD=merge it sends nothing, and judges what the shards left.
 func Run(t testing.TB, target Target, s Scenario, slos ...SLO) *Result {
 	t.Helper()
-	j := newJob(t)
-	defer j.close()
-	if e, ok := j.sharding.covers(target); ok {
-		return j.runSharded(e, s, slos)
+	c := begin(t)
+	defer c.end()
+	to := c.target(target)
+	if c.gate.Sharded(to) {
+		return c.runSharded(to.Endpoint, s, internalSLOs(slos))
 	}
-	sd, err := j.openOne(target, s, slos)
+	r, err := c.gate.Run(c.ctx, to, s.internal(), internalSLOs(slos))
 	if err != nil {
-		return refuse(t, j, s, err)
+		return c.refuse(s, err)
 	}
-	r, err := sd.run(t, s, judged(s, slos))
-	if r == nil {
-		return refuse(t, j, s, err)
-	}
-	r = j.judge(r, slos)
-	conclude(t, r, nil)
+	c.conclude(r, nil)
 	return r
 }
 
-// openOne is open for a job that has one target and plain SLOs.
-func (j *job) openOne(target Target, s Scenario, slos []SLO) (*side, error) {
-	if err := j.checkBaselines(s, slos); err != nil {
-		return nil, err
-	}
-	j.allows = allows(s, slos)
-	sides, err := j.open(s, fits(s, slos), target)
+// runSharded is Run for a shard or the merge.
+func (c *testCall) runSharded(e *gate.Endpoint, s Scenario, slos []judge.SLO) *Result {
+	t, setting := c.t, c.gate.Env.Shard
+	t.Helper()
+	job, err := c.gate.ShardJob(t.Context(), e, s.internal(), slos)
 	if err != nil {
-		return nil, err
+		return c.refuse(s, err)
 	}
-	return sides[0], nil
-}
-
-func allows(s Scenario, slos []SLO) allowsFunc {
-	return func(sample []metrics.Request, n int) bool { return judge.Allows(slos, sample, n, s.requests()) }
-}
-
-// judged returns the pass for a run that these SLOs may stop.
-func judged(s Scenario, slos []SLO) pass {
-	if !s.StopWhenDecided {
-		return pass{}
-	}
-	d := judge.NewDecider(slos, !s.Load.shape.Closed())
-	d.OnlyFail = s.Load.shape.Random()
-	return pass{decider: d}
-}
-
-// judge returns r with its verdicts, having written the baselines if that was asked for.
-func (j *job) judge(r *Result, slos []SLO) *Result {
-	r.Test = j.test
-	if j.update {
-		return judge.Update(r, slos)
-	}
-	return judge.All(r, slos)
-}
-
-// baselineOwners maps each baseline that this process writes to the run that writes it.
-var baselineOwners sync.Map
-
-// checkBaselines finds a file that cannot serve before the run has been paid for.
-func (j *job) checkBaselines(s Scenario, slos []SLO) error {
-	for _, b := range judge.Baselines(slos) {
-		if b.Path == "" {
-			continue // refused with the other mistakes in SLOs
+	if setting.Merge {
+		r, err := c.gate.Merge(job, *e, slos)
+		if err != nil {
+			return c.refuse(s, err)
 		}
-		if !j.update {
-			if _, err := baseline.Read(b.Path); err != nil {
-				return err
-			}
-			continue
-		}
-		path, _ := filepath.Abs(b.Path)
-		me := fmt.Sprintf("%s (%v)", j.test.Name, s.Load)
-		if owner, _ := baselineOwners.LoadOrStore(path, me); owner != me {
-			return fmt.Errorf("baseline %s is also written by %s: give each run a file of its own", b.Path, owner)
-		}
+		c.conclude(r, nil)
+		return r
 	}
-	return nil
+	r, dir, err := c.gate.SendShard(c.ctx, job, *e, slos)
+	if err != nil {
+		t.Fatalf("shard %d of %d: %s", setting.Index, setting.Count, text.Clean(err.Error()))
+		return r
+	}
+	// The rest of the test would judge one share, so only the merge runs it.
+	message := fmt.Sprintf("shard %d of %d left %s in %s, not judged: when all have ended, run the test with PERFTEST_SHARD=merge",
+		setting.Index, setting.Count, text.Count(len(r.Requests), "request"), text.Clean(dir))
+	if !verbose() {
+		fmt.Printf("%s: %s\n", t.Name(), message) // a skip is silent, and the binary ends with PASS
+	}
+	t.Skipf("%s", message)
+	return r
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/bubble"
+	"github.com/streamslo/streamslo/internal/gate"
 	"github.com/streamslo/streamslo/internal/memnet"
 	"github.com/streamslo/streamslo/internal/turn"
 )
@@ -70,7 +71,10 @@ func Serve(t testing.TB, h http.Handler) Endpoint {
 			time.Sleep(time.Second) // net/http lingers for 500ms after an unread body
 		}
 	})
-	return Endpoint{URL: "http://" + listener.Addr().String(), Model: "mock", Client: &http.Client{Transport: transport}, runs: new(atomic.Uint64)}
+	return Endpoint{
+		URL: "http://" + listener.Addr().String(), Model: "mock", Client: &http.Client{Transport: transport},
+		origin: gate.Origin{ServedRuns: new(atomic.Uint64)},
+	}
 }
 
 // An endedBody stays at its end. net/http closes a request's body when the reply begins, and a proxy's

@@ -8,6 +8,10 @@ import (
 	"testing"
 
 	"github.com/streamslo/streamslo/internal/bubble"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // Simulated is a target that is built and run in virtual time, inside a [testing/synctest] bubble.
@@ -21,8 +25,8 @@ type Simulated func(t testing.TB) Endpoint
 
 func (Simulated) target() {}
 
-// run builds the target in a new bubble, and hands it to use.
-func (sim Simulated) run(ctx context.Context, tb testing.TB, use func(context.Context, Endpoint, simulation) (*Result, error)) (*Result, error) {
+// run builds the target in a new bubble, and hands it to run.
+func (sim Simulated) run(ctx context.Context, tb testing.TB, run gate.RunFunc) (*Result, error) {
 	t := underlyingT(tb)
 	switch {
 	case sim == nil:
@@ -43,18 +47,18 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, use func(context.Co
 		w := worldOf(t)
 		var stray atomic.Pointer[string]
 		w.bubble, w.network.Stray = b, func(addr string) { stray.Store(&addr) }
-		e := sim(t)
+		e := sim(t).internal()
 		if err := w.holds(e); err != nil {
 			out.Store(&outcome{err: err})
 			return
 		}
-		r, err := use(ctx, e, simulation{settle: w.turnstile.Pass, beat: b.Beat})
+		r, err := run(ctx, *e, engine.Clock{Virtual: true, WaitTurn: w.turnstile.Pass, Heartbeat: b.Beat})
 		w.turnstile.Close()
 		if addr := stray.Load(); r != nil && addr != nil {
-			r.Warnings = append(r.Warnings, "a connection to "+*addr+" was refused: under Simulated, only endpoints from Serve can be reached")
+			measure.Warn(r, measure.Warningf(metrics.WarningUnreachable, "a connection to %s was refused: under Simulated, only endpoints from Serve can be reached", *addr))
 		} else if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailed(r) {
-			r.Warnings = append(r.Warnings, "every request failed, and an endpoint from Serve was never reached: "+
-				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client")
+			measure.Warn(r, measure.Warningf(metrics.WarningUnreachable, "every request failed, and an endpoint from Serve was never reached: "+
+				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client"))
 		}
 		out.Store(&outcome{r, err})
 	})
@@ -65,23 +69,18 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, use func(context.Co
 	if err == nil {
 		return o.result, o.err
 	}
-	if o.result != nil {
-		o.result.Incomplete = err.Error()
+	if err = engine.WithReason(metrics.IncompleteSimulation, err); o.result != nil {
+		o.result.Incomplete, o.result.IncompleteReason = err.Error(), engine.ReasonOf(err)
 	}
 	return o.result, err
 }
 
-// A simulation is what a run needs from its bubble. It is zero anywhere else.
-type simulation struct {
-	settle func(id int)
-	beat   func()
-}
-
-func (w *world) holds(e Endpoint) error {
+// holds reports an endpoint that is not in this world's network.
+func (w *world) holds(e *gate.Endpoint) error {
 	if e.Backend != nil {
 		return nil
 	}
-	u, err := e.parseURL()
+	u, err := e.ParseURL()
 	if err == nil && (!w.network.Has(u.Host) || e.Client == nil) {
 		return errors.New("Simulated accepts only an endpoint that Serve made inside its function, with its URL and Client: " +
 			"a real socket takes no virtual time; to measure a real server, pass its Endpoint to Run directly")

@@ -28,8 +28,8 @@ const (
 
 // These mark files that must be neither read nor overwritten.
 var (
-	ErrNewer   = errors.New("upgrade streamslo to read it")
-	ErrForeign = errors.New("give the SLO another path, or delete the file")
+	errNewer   = errors.New("upgrade streamslo to read it")
+	errForeign = errors.New("give the SLO another path, or delete the file")
 )
 
 // A File is a baseline.
@@ -114,12 +114,24 @@ func Read(path string) (*File, error) {
 	}
 	f, err := parse(bytes.TrimPrefix(data, []byte("\uFEFF")))
 	switch {
-	case errors.Is(err, ErrNewer):
+	case errors.Is(err, errNewer):
 		return nil, fmt.Errorf("baseline %s %w", path, err)
 	case err != nil && json.Valid(data) && !bytes.Contains(data, []byte(kind)):
-		return nil, fmt.Errorf("%s is JSON but not a baseline: %w", path, ErrForeign)
+		return nil, fmt.Errorf("%s is JSON but not a baseline: %w", path, errForeign)
 	case err != nil:
 		return nil, fmt.Errorf("baseline %s is corrupt (%w): restore it, or %s", path, err, remedy)
+	}
+	return f, nil
+}
+
+// OpenFor returns the file to add r to: the one at path if it is for such runs, or else a new one.
+func OpenFor(path string, r *metrics.Result) (*File, error) {
+	f, err := Read(path)
+	if errors.Is(err, errNewer) || errors.Is(err, errForeign) {
+		return nil, err
+	}
+	if err != nil || f.Matches(r) != nil {
+		f = New(r)
 	}
 	return f, nil
 }
@@ -135,7 +147,7 @@ func parse(data []byte) (*File, error) {
 	}
 	switch {
 	case head.Format > format:
-		return nil, fmt.Errorf("has format %d, which is newer than %d: %w", head.Format, format, ErrNewer)
+		return nil, fmt.Errorf("has format %d, which is newer than %d: %w", head.Format, format, errNewer)
 	case head.Kind != kind || head.Format < 1:
 		return nil, errors.New("it is not a streamslo baseline")
 	}

@@ -15,9 +15,6 @@ import (
 // An Amount is a limit, where 0 means none, or something spent.
 type Amount = metrics.Spend
 
-// ErrOverrun marks a reply that used more than was reserved for it.
-var ErrOverrun = errors.New("the budget cannot be kept")
-
 // Validate reports a limit that cannot be kept at this price. name is the setting that holds it.
 func Validate(name string, limit Amount, price metrics.Price) error {
 	switch {
@@ -39,21 +36,32 @@ type Ledger struct {
 	Limit Amount
 
 	mu    sync.Mutex
-	drawn Amount // spent, or reserved by requests in flight
+	drawn Amount
 }
 
-func plus(a, b Amount) Amount {
+// Sum adds two amounts.
+func Sum(a, b Amount) Amount {
 	return Amount{USD: a.USD + b.USD, Requests: a.Requests + b.Requests, Tokens: a.Tokens + b.Tokens}
 }
 
 func minus(a, b Amount) Amount {
-	return plus(a, Amount{USD: -b.USD, Requests: -b.Requests, Tokens: -b.Tokens})
+	return Sum(a, Amount{USD: -b.USD, Requests: -b.Requests, Tokens: -b.Tokens})
+}
+
+// Drawn is what has been spent, or is reserved by requests in flight. It is zero for a nil Ledger.
+func (l *Ledger) Drawn() Amount {
+	if l == nil {
+		return Amount{}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.drawn
 }
 
 func (l *Ledger) add(a Amount) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.drawn = plus(l.drawn, a)
+	l.drawn = Sum(l.drawn, a)
 }
 
 // draw takes a, if that leaves at least spare dollars.
@@ -61,7 +69,7 @@ func (l *Ledger) draw(a Amount, spare float64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var what string
-	switch after := plus(l.drawn, a); {
+	switch after := Sum(l.drawn, a); {
 	case l.Limit.Requests > 0 && after.Requests > l.Limit.Requests:
 		what = fmt.Sprintf("all %d requests are used", l.Limit.Requests)
 	case l.Limit.Tokens > 0 && after.Tokens > l.Limit.Tokens:
@@ -84,8 +92,8 @@ type Account struct {
 	price   metrics.Price
 	timeout time.Duration
 	ledgers []*Ledger
-	// metered says that a ledger counts tokens, so that every reply needs a limit.
-	metered bool
+	// countsTokens says that a ledger limits tokens or dollars, so every reply needs a limit.
+	countsTokens bool
 
 	mu     sync.Mutex
 	tokens [3]int // input, cached, output: whole numbers add up the same in any order
@@ -100,34 +108,34 @@ func Open(price metrics.Price, timeout time.Duration, ledgers ...*Ledger) *Accou
 	for _, l := range ledgers {
 		if l != nil && l.Limit != (Amount{}) {
 			a.ledgers = append(a.ledgers, l)
-			a.metered = a.metered || l.Limit.Tokens > 0 || l.Limit.USD > 0
+			a.countsTokens = a.countsTokens || l.Limit.Tokens > 0 || l.Limit.USD > 0
 		}
 	}
 	return a
 }
 
-// Metered reports whether a reply that is longer than its limit would break a budget.
-func (a *Account) Metered() bool { return a.metered }
+// CountsTokens reports whether a reply that is longer than its limit would break a budget.
+func (a *Account) CountsTokens() bool { return a.countsTokens }
 
-// A Hold is the worst case of a request in flight, in tokens.
-type Hold struct{ Input, Output int }
+// A Reservation is the most tokens that a request may use.
+type Reservation struct{ Input, Output int }
 
-func (a *Account) worst(h Hold) Amount {
+func (a *Account) worst(h Reservation) Amount {
 	// Cached input is normally cheaper, but nothing makes it so.
 	usd := max(measure.ListCost(a.price, h.Input, 0, h.Output), measure.ListCost(a.price, h.Input, h.Input, h.Output))
 	return Amount{USD: usd, Requests: 1, Tokens: h.Input + h.Output}
 }
 
 // Check reports a request that has no worst case, where one is needed.
-func (a *Account) Check(h Hold) error {
-	if a.metered && h.Output == 0 {
+func (a *Account) Check(h Reservation) error {
+	if a.countsTokens && h.Output == 0 {
 		return errors.New("a budget in dollars or tokens needs a length limit on every request: set MaxTokens in the workload")
 	}
 	return nil
 }
 
 // Reserve draws a request's worst case from every ledger, or from none.
-func (a *Account) Reserve(h Hold) error {
+func (a *Account) Reserve(h Reservation) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.billTime()
@@ -144,8 +152,8 @@ func (a *Account) Reserve(h Hold) error {
 	return nil
 }
 
-// Settle replaces a reservation with what was used. It returns ErrOverrun if that was more.
-func (a *Account) Settle(h Hold, in, cached, out int) error {
+// Settle replaces a reservation with what was used. It returns an error if that was more.
+func (a *Account) Settle(h Reservation, in, cached, out int) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.tokens = [3]int{a.tokens[0] + in, a.tokens[1] + cached, a.tokens[2] + out}
@@ -154,10 +162,10 @@ func (a *Account) Settle(h Hold, in, cached, out int) error {
 		l.add(minus(used, a.worst(h)))
 	}
 	switch {
-	case a.metered && out > h.Output:
-		return fmt.Errorf("%w: a reply ran to %d tokens, past its limit of %d and so its reservation; the server may need another Endpoint.LimitField", ErrOverrun, out, h.Output)
-	case a.metered && in > h.Input:
-		return fmt.Errorf("%w: the server counted %d input tokens, past the reservation of %d; if it adds to prompts, budget in requests", ErrOverrun, in, h.Input)
+	case a.countsTokens && out > h.Output:
+		return fmt.Errorf("the budget cannot be kept: a reply ran to %d tokens, past its limit of %d and so its reservation; the server may need another Endpoint.LimitField", out, h.Output)
+	case a.countsTokens && in > h.Input:
+		return fmt.Errorf("the budget cannot be kept: the server counted %d input tokens, past the reservation of %d; if it adds to prompts, budget in requests", in, h.Input)
 	}
 	return nil
 }

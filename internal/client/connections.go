@@ -125,7 +125,7 @@ func (cs *connections) fresh(ctx context.Context, network, addr string, secure b
 
 // Preconnect opens up to n connections for the next requests, sending nothing on them.
 // One that cannot be opened is left for its request to report.
-func (c *Client) Preconnect(ctx context.Context, n int) {
+func (c *HTTP) Preconnect(ctx context.Context, n int) {
 	cs, u := c.conns, c.cfg.URL
 	secure := u.Scheme == "https"
 	if cs == nil || cs.dial == nil || cs.transport.DisableKeepAlives || secure && !cs.ownTLS || cs.proxied(u) {
@@ -196,7 +196,7 @@ func (cs *connections) dropSpare() {
 }
 
 // CloseIdle closes the connections that no request is using, so that the next run starts afresh.
-func (c *Client) CloseIdle() {
+func (c *HTTP) CloseIdle() {
 	if c.conns != nil {
 		c.conns.dropSpare()
 		c.conns.transport.CloseIdleConnections()

@@ -20,7 +20,7 @@ const (
 )
 
 // Get fetches url. The endpoint's key and headers go only to its own host.
-func (c *Client) Get(ctx context.Context, url string) ([]byte, error) {
+func (c *HTTP) Get(ctx context.Context, url string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	req, err := c.request(ctx, http.MethodGet, url, nil)
@@ -38,7 +38,7 @@ func (c *Client) Get(ctx context.Context, url string) ([]byte, error) {
 	}
 	defer resp.Body.Close()
 	if own {
-		c.noteServer(resp)
+		c.detectLlamaCpp(resp)
 	}
 	if resp.StatusCode != http.StatusOK {
 		return nil, statusError{statusFailure(resp)}
@@ -55,8 +55,8 @@ type statusError struct{ *metrics.Failure }
 
 func (e statusError) Error() string { return fmt.Sprintf("status %d", e.Status) }
 
-// A Greeting is what a server says of itself before a run.
-type Greeting struct {
+// A Status is what a server says of itself before a run.
+type Status struct {
 	// Models is empty if it does not list them, which means nothing.
 	Models []string
 	// Loading is its raw message if it is not ready yet.
@@ -67,32 +67,32 @@ type Greeting struct {
 
 var loading = regexp.MustCompile(`(?i)\b(loading|starting|initiali[sz]ing|warming|not ready)\b`)
 
-// Greet asks for the server's models and health.
-func (c *Client) Greet(ctx context.Context) (g Greeting) {
+// Probe asks for the server's models and health.
+func (c *HTTP) Probe(ctx context.Context) (s Status) {
 	notReady := func(err error) bool {
 		e, ok := errors.AsType[statusError](err)
 		if ok && e.Status == http.StatusServiceUnavailable && loading.MatchString(e.Message) {
-			g.Loading = e.Message
+			s.Loading = e.Message
 		}
-		return g.Loading != ""
+		return s.Loading != ""
 	}
 	body, err := c.Get(ctx, c.resolve("/models"))
 	status, answered := errors.AsType[statusError](err)
-	g.Refused = err != nil && (!answered || status.Status == http.StatusUnauthorized || status.Status == http.StatusForbidden)
-	if g.Refused || notReady(err) {
-		return g
+	s.Refused = err != nil && (!answered || status.Status == http.StatusUnauthorized || status.Status == http.StatusForbidden)
+	if s.Refused || notReady(err) {
+		return s
 	}
 	// Some servers list their model before they have loaded it.
 	if _, err := c.Get(ctx, strings.Replace(c.resolve("/health"), "/v1/health", "/health", 1)); notReady(err) {
-		return g
+		return s
 	}
 	var list struct{ Data []struct{ ID string } }
 	if json.Unmarshal(body, &list) == nil {
 		for _, m := range list.Data {
 			if m.ID != "" {
-				g.Models = append(g.Models, m.ID)
+				s.Models = append(s.Models, m.ID)
 			}
 		}
 	}
-	return g
+	return s
 }

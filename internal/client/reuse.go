@@ -7,27 +7,27 @@ import (
 )
 
 // A connection that the server had already closed fails within a round trip.
-const promptly = time.Second
+const deadWithin = time.Second
 
-// sender returns the client for req: once reuse is off, one that uses each connection once.
-func (c *Client) sender(req *http.Request) *http.Client {
+// clientFor returns the client for req: once reuse is off, one that uses each connection once.
+func (c *HTTP) clientFor(req *http.Request) *http.Client {
 	if req.Close = c.noReuse.Load(); req.Close && c.conns != nil {
 		return c.conns.singleUse
 	}
 	return c.http
 }
 
-// noteServer turns reuse off for llama.cpp, which advertises keep-alive and then closes after every stream.
-func (c *Client) noteServer(resp *http.Response) {
+// detectLlamaCpp turns reuse off for llama.cpp, which advertises keep-alive and then closes after every stream.
+func (c *HTTP) detectLlamaCpp(resp *http.Response) {
 	if c.cfg.Redial && strings.HasPrefix(resp.Header.Get("Server"), "llama.cpp") {
 		c.noReuse.Store(true)
 	}
 }
 
-// foundDead reports whether a failed attempt met a reused connection that was dead, and should be made again.
+// metDeadConnection reports whether a failed attempt met a reused connection that was dead, and should be made again.
 // That looks the same as a server dropping the request, so reuse ends here and later deaths are failures.
-func (c *Client) foundDead(s connInfo) bool {
-	dead := c.cfg.Redial && s.reused && !s.answered && time.Since(s.gotConn) <= promptly
+func (c *HTTP) metDeadConnection(s connInfo) bool {
+	dead := c.cfg.Redial && s.reused && !s.answered && time.Since(s.gotConn) <= deadWithin
 	if dead {
 		c.noReuse.Store(true)
 	}

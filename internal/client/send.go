@@ -25,43 +25,14 @@ const (
 	drainWait = 100 * time.Millisecond
 )
 
-// A Call is one request to send.
-type Call struct {
-	Body Body
-	// Epoch is the zero of every time in the Outcome.
-	Epoch    time.Time
-	KeepText bool
-	// LeaveAfter, if not 0, hangs up after that many token events.
-	LeaveAfter int
-	// Again is asked before a request is sent a second time.
-	Again func() bool
-}
-
-// An Outcome is what came of a Call.
-type Outcome struct {
-	stream.Reply
-	// Failure is nil on success. Its message is raw: it may be long, and hold secrets.
-	Failure *metrics.Failure
-	// Cut says that the context ended first, and Left that LeaveAfter was reached.
-	Cut, Left bool
-	// Unbilled says that the server cannot have run the request.
-	Unbilled bool
-	// Exhausted says that this machine ran out of file descriptors or ports.
-	Exhausted bool
-	// Resent says that this was a second attempt.
-	Resent bool
-
-	Connect, DNS, TCP, TLS time.Duration
-}
-
 // A reader is the reusable state for one reply.
 type reader struct {
 	parser stream.Parser
 	buf    [4096]byte
 }
 
-// Send makes the call and hands its outcome to use, which must not keep the token times.
-func (c *Client) Send(ctx context.Context, call Call, use func(*Outcome)) {
+// Send implements [Sender].
+func (c *HTTP) Send(ctx context.Context, call Call, use func(*Outcome)) {
 	rd, _ := c.readers.Get().(*reader)
 	if rd == nil {
 		rd = new(reader)
@@ -71,11 +42,11 @@ func (c *Client) Send(ctx context.Context, call Call, use func(*Outcome)) {
 	var o Outcome
 	// There are two reasons to try again, and each arises once.
 	for attempt := 0; ; attempt++ {
-		if c.otherLimit.Load() && !call.Body.otherLimit {
+		if c.renamedLimit.Load() && !call.Body.renamedLimit {
 			call.Body, _ = c.Encode(call.Body.chat) // it encoded before
 		}
 		o = Outcome{Resent: attempt > 0}
-		if !c.attempt(ctx, call, rd, &o) || attempt == 2 || !call.Again() {
+		if !c.attempt(ctx, call, rd, &o) || attempt == 2 || !call.MayResend() {
 			break
 		}
 	}
@@ -83,26 +54,26 @@ func (c *Client) Send(ctx context.Context, call Call, use func(*Outcome)) {
 }
 
 // attempt reports whether the request never ran and should be sent again.
-func (c *Client) attempt(outer context.Context, call Call, rd *reader, o *Outcome) (again bool) {
+func (c *HTTP) attempt(outer context.Context, call Call, rd *reader, o *Outcome) (again bool) {
 	ctx, cancel := context.WithCancel(outer)
 	defer cancel()
 	var t trace
 	req, err := c.request(t.attach(ctx), http.MethodPost, c.target, bytes.NewReader(call.Body.JSON))
 	var resp *http.Response
 	if err == nil {
-		resp, err = c.sender(req).Do(req)
+		resp, err = c.clientFor(req).Do(req)
 	}
 	s := t.snapshot()
 	if s.conn != nil {
 		o.Connect, o.DNS, o.TCP, o.TLS = s.gotConn.Sub(s.getConn), s.dns.took, s.tcp.took, s.tls.took
 	}
 	if err != nil {
-		o.Done, o.Cut, o.Unbilled = time.Since(call.Epoch), outer.Err() != nil, s.conn == nil && !s.getConn.IsZero()
-		o.Failure, o.Exhausted = connectFailure(err)
-		return !o.Cut && c.foundDead(s)
+		o.Done, o.ContextEnded, o.Unbilled = time.Since(call.Epoch), outer.Err() != nil, s.conn == nil && !s.getConn.IsZero()
+		o.Failure, o.OutOfSockets = connectFailure(err)
+		return !o.ContextEnded && c.metDeadConnection(s)
 	}
 	defer resp.Body.Close()
-	c.noteServer(resp)
+	c.detectLlamaCpp(resp)
 
 	if resp.StatusCode/100 != 2 {
 		defer time.AfterFunc(usageWait, cancel).Stop()
@@ -111,11 +82,11 @@ func (c *Client) attempt(outer context.Context, call Call, rd *reader, o *Outcom
 		return c.refusedLimit(call.Body, o.Failure)
 	}
 	c.read(resp, call, rd, cancel, o)
-	o.Cut = o.Cut && outer.Err() != nil
+	o.ContextEnded = o.ContextEnded && outer.Err() != nil
 	return false
 }
 
-func (c *Client) request(ctx context.Context, method, url string, body io.Reader) (*http.Request, error) {
+func (c *HTTP) request(ctx context.Context, method, url string, body io.Reader) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
 		return nil, err
@@ -127,18 +98,18 @@ func (c *Client) request(ctx context.Context, method, url string, body io.Reader
 	return req, nil
 }
 
-func (c *Client) read(resp *http.Response, call Call, rd *reader, cancel func(), o *Outcome) {
+func (c *HTTP) read(resp *http.Response, call Call, rd *reader, cancel func(), o *Outcome) {
 	p := &rd.parser
 	p.Reset(c.cfg.API, resp.Header.Get("Content-Type"), call.KeepText)
 	var linger *time.Timer
 	var err error
-	for state := stream.Open; err == nil && state != stream.Failed && !o.Left; {
+	for state := stream.Open; err == nil && state != stream.Failed && !o.ClientHungUp; {
 		var n int
 		if n, err = resp.Body.Read(rd.buf[:]); n > 0 {
 			p.Feed(rd.buf[:n], time.Since(call.Epoch))
 		}
 		now := p.State()
-		o.Left = now == stream.Open && call.LeaveAfter > 0 && p.Events() >= call.LeaveAfter && err == nil
+		o.ClientHungUp = now == stream.Open && call.HangUpAfter > 0 && p.Events() >= call.HangUpAfter && err == nil
 		if now == state {
 			continue
 		}
@@ -160,12 +131,12 @@ func (c *Client) read(resp *http.Response, call Call, rd *reader, cancel func(),
 	}
 	o.Reply = p.Close(err)
 	switch {
-	case o.Left:
+	case o.ClientHungUp:
 		o.Done = o.Tokens[len(o.Tokens)-1]
 	case o.Err != nil:
 		o.Failure = &metrics.Failure{Kind: metrics.FailureKind(o.Err.Kind), Message: o.Err.Message}
-		o.Done, o.Cut = time.Since(call.Epoch), err != nil && o.Err.Kind != stream.InStream
-		if timedOut(err) && o.Cut {
+		o.Done, o.ContextEnded = time.Since(call.Epoch), err != nil && o.Err.Kind != stream.InStream
+		if timedOut(err) && o.ContextEnded {
 			o.Failure.Kind = metrics.FailureTimeout
 		}
 	}
@@ -176,20 +147,20 @@ func timedOut(err error) bool {
 	return ok && e.Timeout()
 }
 
-func connectFailure(err error) (f *metrics.Failure, exhausted bool) {
+func connectFailure(err error) (f *metrics.Failure, outOfSockets bool) {
 	f = &metrics.Failure{Kind: metrics.FailureConnect, Message: withoutURL(err).Error()}
 	if op, dialing := errors.AsType[*net.OpError](err); timedOut(err) && (!dialing || op.Op != "dial") {
 		f.Kind = metrics.FailureTimeout
 	}
 	for _, errno := range []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL} {
-		exhausted = exhausted || errors.Is(err, errno)
+		outOfSockets = outOfSockets || errors.Is(err, errno)
 	}
 	// EADDRNOTAVAIL is also what a machine with no IPv6 says of an IPv6 address.
 	if op, ok := errors.AsType[*net.OpError](err); ok && errors.Is(err, syscall.EADDRNOTAVAIL) {
 		addr, _ := op.Addr.(*net.TCPAddr)
-		exhausted = addr != nil && addr.IP.To4() != nil && addr.Port != 0
+		outOfSockets = addr != nil && addr.IP.To4() != nil && addr.Port != 0
 	}
-	return f, exhausted
+	return f, outOfSockets
 }
 
 // withoutURL drops the URL that net/http puts in its errors: it may hold a key.
@@ -236,15 +207,15 @@ var refusal = regexp.MustCompile(`(?i)unsupported|not supported|unrecognized|unk
 var limitName = regexp.MustCompile(`\bmax_(completion_)?tokens\b`)
 
 // refusedLimit reports whether the server wants the length limit's other name, and may be given it.
-func (c *Client) refusedLimit(sent Body, f *metrics.Failure) bool {
+func (c *HTTP) refusedLimit(sent Body, f *metrics.Failure) bool {
 	if f.Status != http.StatusBadRequest && f.Status != http.StatusUnprocessableEntity ||
-		c.cfg.API != stream.Chat || stream.Limit(sent.chat) == 0 || !limitName.MatchString(f.Message) || !refusal.MatchString(f.Message) {
+		!c.cfg.API.TwoLimitNames || stream.Limit(sent.chat) == 0 || !limitName.MatchString(f.Message) || !refusal.MatchString(f.Message) {
 		return false
 	}
-	if c.cfg.LimitField != "" || sent.otherLimit {
+	if c.cfg.LimitField != "" || sent.renamedLimit {
 		f.Message = "(see Endpoint.LimitField, or PERFTEST_LIMIT_FIELD) " + f.Message
 		return false
 	}
-	c.otherLimit.Store(true)
+	c.renamedLimit.Store(true)
 	return true
 }

@@ -3,6 +3,7 @@ package judge
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 
 	"github.com/streamslo/streamslo/internal/baseline"
@@ -33,34 +34,38 @@ func (b Baseline) difference() Difference {
 	return Difference{Stat: b.Stat, Tolerance: b.Tolerance, Relative: true}
 }
 
-// Check judges r against the file.
-func (b Baseline) Check(r *metrics.Result) metrics.Verdict {
-	v := start(b.Stat)
+// Judge compares r with the file at b.Path, which it gets from read.
+func (b Baseline) Judge(r *metrics.Result, read func(path string) (*baseline.File, error)) metrics.Verdict {
+	v := newVerdict(b.Stat)
 	if err := b.validate(); err != nil {
-		return unsure(v, err.Error())
+		return inconclusive(v, metrics.ReasonInvalid, err.Error())
+	}
+	if b.isRecording(r) {
+		return b.fitToRecord(r)
 	}
 	v.Want = "a baseline"
 	if _, ok := usable(&v, b.Stat, r); !ok {
 		return v
 	}
-	stored, err := b.stored(r)
+	f, err := read(b.Path)
+	var stored []infer.Run
+	if err == nil {
+		stored, err = b.stored(f, r)
+	}
 	switch {
 	case err != nil:
-		v.Status, v.Detail = metrics.Fail, err.Error()
+		v.Status, v.Reason, v.Detail = metrics.Fail, metrics.ReasonBaseline, err.Error()
 		return v
 	case r.StoppedEarly:
-		return unsure(v, "the run stopped early, so it is not the baseline's scenario: drop StopWhenDecided")
+		return inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, so it is not the baseline's scenario: drop StopWhenDecided")
 	}
 	return guarded(r, func(r *metrics.Result) metrics.Verdict { return b.compare(r, stored) })
 }
 
-func (b Baseline) stored(r *metrics.Result) ([]infer.Run, error) {
-	f, err := baseline.Read(b.Path)
-	if err != nil {
-		return nil, err
-	}
+func (b Baseline) stored(f *baseline.File, r *metrics.Result) ([]infer.Run, error) {
 	var runs []baseline.Run
-	if err = f.Matches(r); err == nil {
+	err := f.Matches(r)
+	if err == nil {
 		runs, err = f.Runs(b.Stat.Name(), b.Stat.Metric.Unit == measure.Nanos)
 	}
 	if err != nil {
@@ -91,7 +96,7 @@ func (b Baseline) run(val measure.Value) infer.Run {
 }
 
 func (b Baseline) compare(r *metrics.Result, stored []infer.Run) metrics.Verdict {
-	v, d := start(b.Stat), b.difference()
+	v, d := newVerdict(b.Stat), b.difference()
 	val, ok := usable(&v, b.Stat, r)
 	if !ok {
 		return v
@@ -110,6 +115,7 @@ func (b Baseline) compare(r *metrics.Result, stored []infer.Run) metrics.Verdict
 	switch {
 	case c.Decision != infer.Undecided || r.Virtual:
 	case len(stored) < infer.MinRuns:
+		v.Reason = metrics.ReasonTooFewSamples
 		addDetail(&v, moreRuns(infer.MinRuns))
 	case c.Runs > len(stored):
 		addDetail(&v, moreRuns(c.Runs))
@@ -121,16 +127,17 @@ func (b Baseline) compare(r *metrics.Result, stored []infer.Run) metrics.Verdict
 	default:
 		addDetail(&v, "more samples are unlikely to decide it")
 	}
-	describe(&v, r, b.Stat, val)
+	addCaveats(&v, r, b.Stat, val)
 	return v
 }
 
-// Baselines returns those of slos that compare with a file.
-func Baselines[S SLO](slos []S) (all []Baseline) {
-	for _, slo := range slos {
-		if b := unwrap(slo).baseline; b != nil {
-			all = append(all, *b)
+// Baselines yields those of slos that are or embed a Baseline, each with its index.
+func Baselines[S SLO](slos []S) iter.Seq2[int, Baseline] {
+	return func(yield func(int, Baseline) bool) {
+		for i, slo := range slos {
+			if b := embedded(slo).baseline; b != nil && !yield(i, *b) {
+				return
+			}
 		}
 	}
-	return all
 }

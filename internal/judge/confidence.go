@@ -10,8 +10,8 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// allowed is the share of requests that may be past the limit, for an SLO that comes down to counting them.
-func (t Threshold) allowed() (float64, bool) {
+// allowedShare is the share of requests that may be past the limit, for an SLO that comes down to counting them.
+func (t Threshold) allowedShare() (float64, bool) {
 	switch s := t.Stat; {
 	case s.Metric == measure.ErrorRate && !t.AtLeast:
 		return t.Limit, true
@@ -26,8 +26,8 @@ func (t Threshold) allowed() (float64, bool) {
 	}
 }
 
-// past reports whether q is on the wrong side of the limit, and whether it counts at all.
-func (t Threshold) past(q *metrics.Request) (past, counts bool) {
+// isBreach reports whether q is on the wrong side of the limit, and whether it counts at all.
+func (t Threshold) isBreach(q *metrics.Request) (past, counts bool) {
 	switch s := t.Stat; {
 	case !s.Covers(q):
 		return false, false
@@ -48,7 +48,7 @@ func (t Threshold) past(q *metrics.Request) (past, counts bool) {
 func (t Threshold) breaches(r *metrics.Result) []bool {
 	var all []bool
 	for i := range r.Requests {
-		if past, counts := t.past(&r.Requests[i]); counts {
+		if past, counts := t.isBreach(&r.Requests[i]); counts {
 			all = append(all, past)
 		}
 	}
@@ -64,15 +64,11 @@ func count(flags []bool) (n int) {
 	return n
 }
 
-func status(d infer.Decision) metrics.Status {
-	return [...]metrics.Status{infer.Undecided: metrics.Inconclusive, infer.Pass: metrics.Pass, infer.Fail: metrics.Fail}[d]
-}
-
 // level is the confidence of the SLO's test. An SLO with none stops a run at 0.95.
 func (t Threshold) level() float64 { return cmp.Or(t.Confidence, 0.95) }
 
-func (t Threshold) confidently(v *metrics.Verdict, r *metrics.Result, val measure.Value) {
-	allowed, _ := t.allowed()
+func (t Threshold) binomialTest(v *metrics.Verdict, r *metrics.Result, val measure.Value) {
+	allowed, _ := t.allowedShare()
 	past := t.breaches(r)
 	decision, more := infer.Pass, 0
 	if allowed < 1 {
@@ -92,13 +88,13 @@ func (t Threshold) confidently(v *metrics.Verdict, r *metrics.Result, val measur
 	t.conclude(v, decision, len(past), more, val.Requests)
 }
 
-// sequentially replays the test that ran during the run, so that a stored Result gives the same verdict.
-func (t Threshold) sequentially(v *metrics.Verdict, r *metrics.Result, val measure.Value) {
+// sequentialTest replays the test that ran during the run, so that a stored Result gives the same verdict.
+func (t Threshold) sequentialTest(v *metrics.Verdict, r *metrics.Result, val measure.Value) {
 	test := t.newTest()
 	requests := 0
 	for i := 0; i < len(r.Requests) && test.decision == infer.Undecided; i++ {
 		if r.StoppedEarly && r.Requests[i].ID != i {
-			break // past a gap are only the users who were quick
+			break // only the fastest users got past a gap, so their requests would flatter the run
 		}
 		test.add(&r.Requests[i])
 		requests++
@@ -112,25 +108,23 @@ func (t Threshold) sequentially(v *metrics.Verdict, r *metrics.Result, val measu
 
 	// The test trusts the first requests to speak for the rest. Those that came later may show otherwise.
 	if v.Status == metrics.Pass && !t.holds(val.X) {
-		allowed, _ := t.allowed()
+		allowed, _ := t.allowedShare()
 		past := t.breaches(r)
-		v.Status = metrics.Inconclusive
+		decide(v, infer.Undecided)
 		if d, _ := infer.Binomial(len(past), count(past), allowed, t.level()); d == infer.Fail {
-			v.Status = metrics.Fail
+			decide(v, d)
 		}
 		addDetail(v, fmt.Sprintf("but %d of all %d, so the run was not steady: drop StopWhenDecided", count(past), len(past)))
 	}
 }
 
-const atLevel = " at confidence "
-
 func (t Threshold) conclude(v *metrics.Verdict, d infer.Decision, samples, more, requests int) {
-	v.Status = status(d)
-	v.Want += atLevel + text.Number(100*t.level(), 6) + "%"
+	decide(v, d)
+	v.Want += " at confidence " + text.Number(100*t.level(), 6) + "%"
 	switch {
 	case d != infer.Undecided:
 	case more > 0 && samples > 0:
-		v.Needs = scale(samples+more, measure.Value{Samples: samples, Requests: requests})
+		v.Needs = requestsFor(samples+more, measure.Value{Samples: samples, Requests: requests})
 		addDetail(v, fmt.Sprintf("it needs about %d more (%s in all)", v.Needs-requests, text.Count(v.Needs, "request")))
 	default:
 		addDetail(v, "too close to the limit for more requests to be likely to decide it")
@@ -138,14 +132,14 @@ func (t Threshold) conclude(v *metrics.Verdict, d infer.Decision, samples, more,
 }
 
 // clustering warns of SLOs whose statistical test assumes an independence that the run lacks.
-func clustering[S SLO](r *metrics.Result, slos []S) (warnings []string) {
+func clustering[S SLO](r *metrics.Result, slos []S) (warnings []measure.Warning) {
 	for _, slo := range slos {
-		t := unwrap(slo).threshold
+		t := embedded(slo).threshold
 		if t == nil || t.validate() != nil {
 			continue
 		}
-		if _, counted := t.allowed(); counted && (t.Confident || r.StoppedEarly) && infer.Clustered(t.breaches(r)) {
-			warnings = append(warnings, fmt.Sprintf("the breaches of %s are clustered, as queueing or a slow spell makes them: "+
+		if _, counted := t.allowedShare(); counted && (t.Confident || r.StoppedEarly) && infer.Clustered(t.breaches(r)) {
+			warnings = append(warnings, measure.Warningf(metrics.WarningClustered, "the breaches of %s are clustered, as queueing or a slow spell makes them: "+
 				"requests are not independent, so the verdict is less sure than its confidence says; run for longer", t.Stat.Name()))
 		}
 	}

@@ -70,7 +70,8 @@ func (d Difference) report(v *metrics.Verdict, c infer.Change, base string, exac
 		sign, low, high = ">=", c.High, c.Low
 	}
 	got, was := m.Unit.FormatApart(c.Candidate, c.Base)
-	v.Status, v.Got = status(c.Decision), got
+	decide(v, c.Decision)
+	v.Got = got
 	v.Want = fmt.Sprintf("%s %s %s %s", sign, base, was, d.amount(d.Tolerance))
 	v.Detail = "change " + d.amount(c.Estimate)
 	if !exact {
@@ -98,12 +99,12 @@ func usable(v *metrics.Verdict, s measure.Stat, r *metrics.Result) (measure.Valu
 		err = val.Partial
 	}
 	if err != nil {
-		v.Detail = err.Error()
+		v.Reason, v.Detail = metrics.ReasonMissingData, err.Error()
 		return val, false
 	}
 	v.Got = s.Metric.Unit.Format(val.X)
 	if s.Metric.CoversFailures && !slices.ContainsFunc(r.Requests, func(q metrics.Request) bool { return s.Covers(&q) && q.Failure == nil }) {
-		v.Detail = "no request succeeded, so there is nothing to compare"
+		v.Reason, v.Detail = metrics.ReasonFailedRequests, "no request succeeded, so there is nothing to compare"
 		return val, false
 	}
 	return val, !tooFew(v, s, val)
@@ -111,15 +112,15 @@ func usable(v *metrics.Verdict, s measure.Stat, r *metrics.Result) (measure.Valu
 
 // Compare judges valid d on blocks that were run in pairs. looks is how often the gate may judge.
 func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metrics.Verdict {
-	v := start(d.Stat)
+	v := newVerdict(d.Stat)
 	allBase, allCandidate := measure.Chain(base...), measure.Chain(candidate...)
 	if allBase.Incomplete != "" || allCandidate.Incomplete != "" {
-		return unsure(v, "the run was cut short")
+		return cutShort(v)
 	}
 	was, ok := usable(&v, d.Stat, allBase)
 	if !ok {
 		v.Got = "-"
-		return unsure(v, "base: "+v.Detail)
+		return inconclusive(v, v.Reason, "base: "+v.Detail)
 	}
 	now, ok := usable(&v, d.Stat, allCandidate)
 	if !ok {
@@ -142,12 +143,12 @@ func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metric
 		addDetail(&v, "more samples are unlikely to decide it")
 	}
 	now.Estimated = now.Estimated || was.Estimated
-	describe(&v, allCandidate, d.Stat, now)
+	addCaveats(&v, allCandidate, d.Stat, now)
 
 	// Pauses hit both sides and are in the interval. Load that was never sent is not.
 	for _, r := range []*metrics.Result{allBase, allCandidate} {
-		if h := measure.HealthOf(r); h.Short() {
-			return unsure(v, h.String())
+		if h := measure.HealthOf(r); h.UnderDelivered() {
+			return inconclusive(v, metrics.ReasonSlowGenerator, h.String())
 		}
 	}
 	return v

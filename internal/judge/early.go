@@ -1,24 +1,22 @@
 package judge
 
 import (
-	"fmt"
-
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// A test decides one SLO from requests taken one by one, in order of issue.
-type test struct {
+// A runningTest decides one SLO from requests taken one by one, in order of issue.
+type runningTest struct {
 	Threshold
 	sequential        *infer.Sequential // nil where no breach, or any number, is allowed
 	samples, breaches int
 	decision          infer.Decision
 }
 
-func (t Threshold) newTest() *test {
-	x := &test{Threshold: t}
-	switch allowed, counted := t.allowed(); {
+func (t Threshold) newTest() *runningTest {
+	x := &runningTest{Threshold: t}
+	switch allowed, counted := t.allowedShare(); {
 	case counted && allowed >= 1:
 		x.decision = infer.Pass
 	case counted && allowed > 0:
@@ -30,12 +28,12 @@ func (t Threshold) newTest() *test {
 // strict reports whether a single request past the limit fails the SLO.
 func (t Threshold) strict() bool {
 	s := t.Stat
-	allowed, counted := t.allowed()
+	allowed, counted := t.allowedShare()
 	return counted && allowed == 0 || t.AtLeast && s.Kind == measure.Min || !t.AtLeast && (s.Kind == measure.Max || s.Q == 100)
 }
 
-func (x *test) add(q *metrics.Request) {
-	past, counts := x.past(q)
+func (x *runningTest) add(q *metrics.Request) {
+	past, counts := x.isBreach(q)
 	if !counts || x.decision != infer.Undecided {
 		return
 	}
@@ -55,8 +53,8 @@ func (x *test) add(q *metrics.Request) {
 // prefix in order of issue: fast requests finish first, and would flatter a bad system.
 // It is not safe for concurrent use.
 type Decider struct {
-	tests   []*test
-	opaque  int // SLOs that need the whole run
+	tests   []*runningTest
+	needAll int // counts the SLOs that need the whole run
 	next    int
 	waiting map[int]metrics.Request
 	steady  *steadiness // nil in a closed loop, which is under its full load from the start
@@ -71,10 +69,10 @@ func NewDecider[S SLO](slos []S, openLoop bool) *Decider {
 		d.steady = new(steadiness)
 	}
 	for _, slo := range slos {
-		if t := unwrap(slo).threshold; t != nil {
+		if t := builtIn(slo).threshold; t != nil {
 			d.tests = append(d.tests, t.newTest())
 		} else {
-			d.opaque++
+			d.needAll++
 		}
 	}
 	return d
@@ -82,7 +80,7 @@ func NewDecider[S SLO](slos []S, openLoop bool) *Decider {
 
 // Add takes a finished request, and reports whether the run can end.
 func (d *Decider) Add(q *metrics.Request) bool {
-	if d.opaque > 0 || len(d.tests) == 0 {
+	if d.needAll > 0 || len(d.tests) == 0 {
 		return false
 	}
 	d.waiting[q.ID] = *q
@@ -106,19 +104,19 @@ func (d *Decider) Add(q *metrics.Request) bool {
 	return failed || !d.OnlyFail && (d.steady == nil || d.steady.settled())
 }
 
-// keptGoing names the SLOs that made a run go to its ceiling by their very kind.
-func keptGoing[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []string) {
+// neverPassEarly warns of each SLO that needs the whole run, and so kept StopWhenDecided from ending it.
+func neverPassEarly[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []measure.Warning) {
 	if !r.Scenario.StopWhenDecided || r.StoppedEarly || r.Incomplete != "" {
 		return nil
 	}
 	for i, slo := range slos {
-		if t := unwrap(slo).threshold; t != nil && t.validate() == nil {
+		if t := builtIn(slo).threshold; t != nil && t.validate() == nil {
 			x := t.newTest()
 			if x.sequential != nil || x.decision == infer.Pass || t.strict() && verdicts[i].Status == metrics.Fail {
 				continue
 			}
 		}
-		warnings = append(warnings, fmt.Sprintf("%s can never pass early, so it kept the run going to its ceiling: "+
+		warnings = append(warnings, measure.Warningf(metrics.WarningEarlyStop, "%s can never pass early, so it kept the run going to its ceiling: "+
 			"only percentiles, ErrorRate and Goodput that allow some breaches can", verdicts[i].Name))
 	}
 	return warnings

@@ -12,56 +12,53 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// The names of the verdicts on the run itself.
-const (
-	runName      = "Run"
-	failuresName = "Failed requests"
-)
-
 // All returns a copy of r with a verdict for each SLO, in order, and then those on the run itself.
 func All[S SLO](r *metrics.Result, slos []S) *metrics.Result {
 	verdicts := make([]metrics.Verdict, len(slos))
 	for i, slo := range slos {
 		if SLO(slo) == nil {
-			verdicts[i].Detail = "it is nil: remove it"
+			verdicts[i] = inconclusive(verdicts[i], metrics.ReasonInvalid, "it is nil: remove it")
 		} else {
 			verdicts[i] = slo.Check(r)
 		}
 		verdicts[i].Name = cmp.Or(verdicts[i].Name, fmt.Sprintf("SLO %d", i+1))
 	}
-	judged := With(r, verdicts)
-	for _, w := range slices.Concat(clustering(r, slos), keptGoing(r, slos, verdicts)) {
-		if !slices.Contains(judged.Warnings, w) {
-			judged.Warnings = append(slices.Clip(judged.Warnings), w)
-		}
-	}
+	judged := AttachVerdicts(r, verdicts)
+	measure.Warn(judged, slices.Concat(clustering(r, slos), neverPassEarly(r, slos, verdicts))...)
 	return judged
 }
 
-// With returns a copy of r with these verdicts, and then those on the run itself.
-func With(r *metrics.Result, verdicts []metrics.Verdict) *metrics.Result {
+// AttachVerdicts returns a copy of r with these verdicts, and then those on the run itself.
+func AttachVerdicts(r *metrics.Result, verdicts []metrics.Verdict) *metrics.Result {
 	judged := *r
 	judged.Verdicts = append(slices.Clip(verdicts), OnRun(r, verdicts)...)
 	if len(judged.Verdicts) == 0 {
-		judged.Verdicts = []metrics.Verdict{{Status: metrics.Pass, Name: failuresName, Got: "0", Want: "none"}}
+		judged.Verdicts = []metrics.Verdict{failuresVerdict(metrics.Pass, "", 0, "")}
 	}
 	return &judged
 }
 
-// OnRun gives what fails a test whatever its SLOs say: a run cut short, and failures that none of them judged.
+func failuresVerdict(status metrics.Status, reason metrics.Reason, n int, detail string) metrics.Verdict {
+	return metrics.Verdict{
+		Status: status, Reason: reason, Subject: metrics.SubjectFailures,
+		Name: "Failed requests", Got: fmt.Sprint(n), Want: "none", Detail: detail,
+	}
+}
+
+// OnRun returns the verdicts that fail a test whatever its SLOs say: the run was cut short, or had failures that no SLO judged.
 func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict) {
 	why := r.Incomplete
 	if why == "" && len(r.Requests) == 0 {
 		why = "no request was sent: raise the rate or the duration"
 	}
 	if why != "" {
-		own = append(own, metrics.Verdict{Name: runName, Got: "cut short", Want: "complete", Detail: why})
+		own = append(own, metrics.Verdict{Reason: metrics.ReasonCutShort, Subject: metrics.SubjectRun, Name: "Run", Got: "cut short", Want: "complete", Detail: why})
 	}
 
 	kinds, n, excused := map[metrics.FailureKind]int{}, 0, true
 	for i := range r.Requests {
 		q := &r.Requests[i]
-		if q.Failure == nil || interrupted(*q) && r.Incomplete != "" {
+		if q.Failure == nil || measure.Interrupted(q) && r.Incomplete != "" {
 			continue
 		}
 		if !slices.ContainsFunc(verdicts, func(v metrics.Verdict) bool {
@@ -73,7 +70,7 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		}
 	}
 	if n > 0 && excused {
-		own = append(own, metrics.Verdict{Name: failuresName, Got: fmt.Sprint(n), Want: "none", Detail: measure.HealthOf(r).String()})
+		own = append(own, failuresVerdict(metrics.Inconclusive, metrics.ReasonSlowGenerator, n, measure.HealthOf(r).String()))
 	} else if n > 0 {
 		var counts []string
 		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
@@ -83,28 +80,20 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		if n == len(r.Requests) {
 			remedy = "check the URL, key and model, and that the server is up"
 		}
-		own = append(own, metrics.Verdict{
-			Status: metrics.Fail, Name: failuresName, Got: fmt.Sprint(n), Want: "none",
-			Detail: fmt.Sprintf("of %s: %s; %s",
-				text.Count(len(r.Requests), "request"), strings.Join(counts, ", "), remedy),
-		})
+		detail := fmt.Sprintf("of %s: %s; %s", text.Count(len(r.Requests), "request"), strings.Join(counts, ", "), remedy)
+		own = append(own, failuresVerdict(metrics.Fail, metrics.ReasonFailedRequests, n, detail))
 	}
 	return own
 }
 
-// Telling reports whether a judged run that did not pass says something of the server: it failed, or
-// was too close to call. One that was cut short, lacked data or had a slow generator does not.
-func Telling(r *metrics.Result) bool {
-	if r.Incomplete != "" {
-		return false
-	}
-	telling := true
-	for _, v := range r.Verdicts {
-		if v.Status == metrics.Fail {
-			return true
-		}
-		// Only a statistical test adds its level to what it wants.
-		telling = telling && (v.Status == metrics.Pass || strings.Contains(v.Want, atLevel) && v.Detail != measure.HealthOf(r).String())
-	}
-	return telling
+// Has reports whether one of r's verdicts has this status.
+func Has(r *metrics.Result, status metrics.Status) bool {
+	return slices.ContainsFunc(r.Verdicts, func(v metrics.Verdict) bool { return v.Status == status })
+}
+
+// ReflectsServer reports whether a judged run that did not pass says something about the server: it failed,
+// or was too close to call. A run that was cut short, lacked data or had a slow generator does not.
+func ReflectsServer(r *metrics.Result) bool {
+	unexplained := func(v metrics.Verdict) bool { return v.Status != metrics.Pass && v.Reason != metrics.ReasonTooClose }
+	return r.Incomplete == "" && (Has(r, metrics.Fail) || !slices.ContainsFunc(r.Verdicts, unexplained))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -24,7 +25,7 @@ func Sustained(r *metrics.Result) metrics.Verdict {
 	}
 	n := len(served)
 	if n < 10 {
-		return unsure(v, "it needs 10 requests that succeed")
+		return inconclusive(v, metrics.ReasonTooFewSamples, "it needs 10 requests that succeed")
 	}
 	slices.SortStableFunc(served, func(a, b *metrics.Request) int { return cmp.Compare(a.Due, b.Due) })
 	// latencies are those of a reply of average length, so that long ones do not look like a queue.
@@ -40,7 +41,7 @@ func Sustained(r *metrics.Result) metrics.Verdict {
 		return sorted
 	}
 	if lasted, reply := served[n-1].Due-served[0].Due, latencies(served[:n/10])[n/20]; lasted < 2*reply {
-		return unsure(v, fmt.Sprintf("the load lasted %s, under twice a reply's %s: set Scenario.Duration in place of Requests, or raise it",
+		return inconclusive(v, metrics.ReasonTooFewSamples, fmt.Sprintf("the load lasted %s, under twice a reply's %s: set Scenario.Duration in place of Requests, or raise it",
 			text.Duration(lasted), text.Duration(reply)))
 	}
 
@@ -51,7 +52,7 @@ func Sustained(r *metrics.Result) metrics.Verdict {
 	share := float64(over) / float64(max(1, over+growth))
 	v.Status, v.Got = metrics.Pass, measure.Share.Format(share)
 	if apart := after[third/4] > before[third-1-third/4]; apart && share < 0.98 {
-		v.Status = metrics.Fail
+		decide(&v, infer.Fail)
 		v.Detail = fmt.Sprintf("latency rose by %s in %s, so a queue was growing", text.Duration(growth), text.Duration(over))
 	}
 	return v

@@ -13,11 +13,11 @@ import (
 // Check judges r.
 func (t Threshold) Check(r *metrics.Result) metrics.Verdict {
 	if err := t.validate(); err != nil {
-		return unsure(start(t.Stat), err.Error())
+		return inconclusive(newVerdict(t.Stat), metrics.ReasonInvalid, err.Error())
 	}
 	v := guarded(r, t.check)
 	if v.Status == metrics.Pass && t.Stat.Metric == measure.TTFAnswer && !t.AtLeast && t.check(answeredAtEnd(r)).Status != metrics.Pass {
-		return unsure(v, "it holds only without the replies that ended before answering: raise the length limit; "+v.Detail)
+		return inconclusive(v, metrics.ReasonMissingData, "it holds only without the replies that ended before answering: raise the length limit; "+v.Detail)
 	}
 	return v
 }
@@ -39,34 +39,34 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	if t.AtLeast {
 		sign = ">= "
 	}
-	v := start(s)
+	v := newVerdict(s)
 	v.Want, v.Metric, v.Limit = sign+unit.Format(t.Limit), s.Metric.Name, t.Limit
 
 	val, err := s.Of(r)
 	if err != nil {
-		return unsure(v, err.Error())
+		return inconclusive(v, metrics.ReasonMissingData, err.Error())
 	}
 	v.Got, v.Want = unit.FormatApart(val.X, t.Limit)
 	v.Want = sign + v.Want
 
-	_, counted := t.allowed()
+	_, counted := t.allowedShare()
 	switch {
 	case val.Partial != nil:
-		return unsure(v, val.Partial.Error())
+		return inconclusive(v, metrics.ReasonMissingData, val.Partial.Error())
 	case counted && (r.StoppedEarly || t.Confident && r.Scenario.StopWhenDecided):
-		t.sequentially(&v, r, val)
+		t.sequentialTest(&v, r, val)
 	case t.Confident:
-		t.confidently(&v, r, val)
+		t.binomialTest(&v, r, val)
 	case tooFew(&v, s, val):
 	case t.holds(val.X):
 		v.Status = metrics.Pass
 	default:
-		v.Status, v.Detail = metrics.Fail, t.breach(r, val)
+		v.Status, v.Reason, v.Detail = metrics.Fail, metrics.ReasonBreach, t.describeBreach(r, val)
 	}
 	if r.StoppedEarly && !counted && v.Status == metrics.Pass {
-		v = unsure(v, "the run stopped early, which this SLO cannot pass on: give it to Run, or drop StopWhenDecided")
+		v = inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, which this SLO cannot pass on: give it to Run, or drop StopWhenDecided")
 	}
-	describe(&v, r, s, val)
+	addCaveats(&v, r, s, val)
 	return v
 }
 
@@ -84,23 +84,23 @@ func (t Threshold) holds(x float64) bool {
 	}
 }
 
-// tooFew reports a percentile that is only the extreme under another name.
+// tooFew reports whether there are so few samples that the percentile is just the minimum or maximum.
 func tooFew(v *metrics.Verdict, s measure.Stat, val measure.Value) bool {
 	need := s.MinSamples()
 	if val.Samples >= need {
 		return false
 	}
-	v.Needs = scale(need, val)
+	v.Reason, v.Needs = metrics.ReasonTooFewSamples, requestsFor(need, val)
 	v.Detail = fmt.Sprintf("p%v of %s is only the extreme: it needs %s", s.Q, text.Count(val.Samples, "sample"), text.Count(v.Needs, "request"))
 	return true
 }
 
-// scale gives the requests that would yield this many samples.
-func scale(samples int, val measure.Value) int {
+// requestsFor gives the requests that would yield this many samples.
+func requestsFor(samples int, val measure.Value) int {
 	return (samples*val.Requests + val.Samples - 1) / val.Samples
 }
 
-func (t Threshold) breach(r *metrics.Result, val measure.Value) string {
+func (t Threshold) describeBreach(r *metrics.Result, val measure.Value) string {
 	var s string
 	switch ratio := val.X / t.Limit; {
 	case math.IsInf(val.X, 0):
@@ -122,8 +122,8 @@ func (t Threshold) breach(r *metrics.Result, val measure.Value) string {
 	return s
 }
 
-// describe adds what a reader must know of the figure.
-func describe(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure.Value) {
+// addCaveats adds what a reader must know of the figure.
+func addCaveats(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure.Value) {
 	if val.Estimated {
 		v.Got = "~" + v.Got
 		addDetail(v, "estimated: the server gave no token count")
@@ -136,30 +136,4 @@ func describe(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure
 			addDetail(v, "tokens per event: "+text.Number(n, 2))
 		}
 	}
-}
-
-func interrupted(q metrics.Request) bool {
-	return q.Failure != nil && q.Failure.Kind == metrics.FailureInterrupted
-}
-
-// guarded runs check, and withholds a verdict that the run itself cannot support.
-func guarded(r *metrics.Result, check func(*metrics.Result) metrics.Verdict) metrics.Verdict {
-	v := check(r)
-	if r == nil || v.Status == metrics.Inconclusive {
-		return v
-	}
-	if r.Incomplete != "" {
-		if v.Status == metrics.Fail && v.CoversFailures && !slices.ContainsFunc(r.Requests, interrupted) {
-			return v
-		}
-		return unsure(v, "the run was cut short")
-	}
-	if h := measure.HealthOf(r); h.Slow() {
-		best, worst := measure.Extremes(r)
-		if v.Status == metrics.Fail && check(best).Status != metrics.Fail ||
-			v.Status == metrics.Pass && (h.Short() || check(worst).Status != metrics.Pass) {
-			return unsure(v, h.String())
-		}
-	}
-	return v
 }

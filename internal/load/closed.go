@@ -19,6 +19,7 @@ const (
 	spinRequests = 1000
 )
 
+// errSpin is the only error of [Plan.Run].
 var errSpin = errors.New("replies or refusals such as 429 take no virtual time, so Scenario.Duration would never pass: " +
 	"give the load a think time or the mock a NetworkDelay, or set Scenario.Requests")
 

@@ -16,10 +16,13 @@ const (
 
 type pause struct{ from, to time.Duration }
 
+// Pauses are the spells in which the process was kept from running, in order.
+type Pauses []pause
+
 // WatchPauses notes when the process is kept from running, as times since zero.
-// The function that it returns ends the watch and writes what it saw into a Result.
-func WatchPauses(zero time.Time) (finish func(*metrics.Result)) {
-	var pauses []pause
+// The function that it returns ends the watch.
+func WatchPauses(zero time.Time) (finish func() Pauses) {
+	var pauses Pauses
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -39,14 +42,15 @@ func WatchPauses(zero time.Time) (finish func(*metrics.Result)) {
 			}
 		}
 	}()
-	return func(r *metrics.Result) {
+	return func() Pauses {
 		close(stop)
 		<-stopped
-		attribute(pauses, r)
+		return pauses
 	}
 }
 
-func attribute(pauses []pause, r *metrics.Result) {
+// Attribute sets r.Generator, and the Doubt of each request that a pause may have delayed.
+func (pauses Pauses) Attribute(r *metrics.Result) {
 	before := make([]time.Duration, len(pauses)+1)
 	for i, p := range pauses {
 		before[i+1] = before[i] + p.to - p.from

@@ -31,10 +31,10 @@ type Plan struct {
 	Open func(index int) Conversation
 	// Begin is called once the first requests are prepared, and returns the run's time zero.
 	Begin func() time.Time
-	// Virtual says that the clock is simulated. Settle, if set, then holds request id back
+	// Virtual says that the clock is simulated. WaitTurn, if set, then holds request id back
 	// until all else at this instant has happened, so that the order is always the same.
-	Virtual bool
-	Settle  func(id int)
+	Virtual  bool
+	WaitTurn func(id int)
 }
 
 // Run sends the plan's requests and waits for their replies. It issues no more once ctx ends.
@@ -90,8 +90,8 @@ func (p Plan) await(ctx context.Context, id int, t time.Time) bool {
 		case <-ctx.Done():
 		}
 	}
-	if p.Settle != nil {
-		p.Settle(id)
+	if p.WaitTurn != nil {
+		p.WaitTurn(id)
 	}
 	return ctx.Err() == nil
 }

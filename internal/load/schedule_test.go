@@ -179,7 +179,7 @@ func TestUsersStartApartOnTheRealClock(t *testing.T) {
 
 func TestPausesCastDoubtOnlyOnTheRequestsThatMetThem(t *testing.T) {
 	r := &metrics.Result{Requests: []metrics.Request{{Sent: 0, Done: 90 * ms}, {Sent: 50 * ms, Done: 110 * ms}, {Sent: 0, Done: sec}, {Sent: 400 * ms, Done: sec}}}
-	attribute([]pause{{100 * ms, 130 * ms}, {300 * ms, 320 * ms}}, r)
+	Pauses{{100 * ms, 130 * ms}, {300 * ms, 320 * ms}}.Attribute(r)
 	assert.Equal(t, metrics.Generator{Paused: 50 * ms, LongestPause: 30 * ms}, r.Generator)
 	for i, want := range []time.Duration{0, 40 * ms, 60 * ms, 0} {
 		assert.Equal(t, want, r.Requests[i].Doubt, i)

@@ -79,6 +79,28 @@ func (s Shape) Peak() (peak float64) {
 	return peak
 }
 
+// Ramp returns the segment from one steady load to another of the same kind.
+func Ramp(a, b Shape) (Segment, error) {
+	if len(a.Segments) != 1 || len(b.Segments) != 1 || a.Staged || b.Staged ||
+		a.Segments[0].Kind != b.Segments[0].Kind || a.Segments[0].CV != b.Segments[0].CV {
+		return Segment{}, errors.New("must be of one kind: Users, Rate, Poisson, or Bursty with one cv")
+	}
+	seg := a.Segments[0]
+	seg.To = b.Segments[0].From
+	return seg, nil
+}
+
+// Steady returns a load that stays at one level. cv is for Gamma.
+func Steady(kind Kind, level, cv float64) Shape {
+	return Shape{Segments: []Segment{{Kind: kind, From: level, To: level, CV: cv}}}
+}
+
+// At returns a steady load at another level, with the same options.
+func (s Shape) At(level float64) Shape {
+	s.Segments = Steady(s.Segments[0].Kind, level, s.Segments[0].CV).Segments
+	return s
+}
+
 // span is how long the stages last, or 0.
 func (s Shape) span() (total time.Duration) {
 	for _, seg := range s.Segments {

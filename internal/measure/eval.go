@@ -3,6 +3,7 @@ package measure
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 
@@ -25,7 +26,7 @@ type Value struct {
 	Estimated bool
 	// Sorted holds the requests' values, for a metric that they have.
 	Sorted []float64
-	// Partial, if not nil, is why X speaks for too few of the replies to be judged.
+	// Partial, if not nil, explains why X must not be judged: too many replies lack what it needs.
 	Partial error
 }
 
@@ -42,7 +43,7 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 		return Value{}, err
 	}
 	v := Value{Requests: len(sc.requests), Samples: len(sc.requests)}
-	v.Estimated, v.Partial = sc.evidence()
+	v.Estimated, v.Partial = sc.missingData()
 	switch {
 	case s.Metric.run != nil && v.Partial != nil:
 		err = v.Partial
@@ -97,8 +98,8 @@ func Parts(r *metrics.Result) []string {
 	return parts
 }
 
-// evidence says what the replies lack of that which the statistic needs.
-func (sc *scope) evidence() (estimated bool, partial error) {
+// missingData reports whether token counts are estimated, and explains why the replies cannot support the statistic, if so.
+func (sc *scope) missingData() (estimated bool, partial error) {
 	needs, speed := sc.Metric.Needs, sc.Metric == Speed
 	for _, l := range sc.Limits {
 		needs, speed = needs|l.Metric.Needs, speed || l.Metric == Speed
@@ -187,4 +188,15 @@ func (sc *scope) undefined(without int) error {
 		what = "that took some time and ran to the end"
 	}
 	return fmt.Errorf("undefined for all %s: %s %s", text.Count(without, "request"), need, what)
+}
+
+// HeadlinesOf yields those of the headline figures that r has.
+func HeadlinesOf(r *metrics.Result) iter.Seq2[Headline, Value] {
+	return func(yield func(Headline, Value) bool) {
+		for _, h := range Headlines {
+			if v, err := h.Stat.Of(r); err == nil && v.Partial == nil && !math.IsInf(v.X, 0) && !yield(h, v) {
+				return
+			}
+		}
+	}
 }

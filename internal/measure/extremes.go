@@ -15,17 +15,20 @@ const (
 	backlogLasts = 9
 )
 
-// Extremes returns r as it would be if the generator's lateness had only hurt it, and only helped it.
-func Extremes(r *metrics.Result) (best, worst *metrics.Result) {
-	b, w := *r, *r
-	b.Requests, w.Requests = bestRequests(r), worstRequests(r)
-	b.Gaps, w.Gaps = nil, nil
+// BestCase returns r as it would be without the generator's delay, if that delay only hurt the server's figures.
+func BestCase(r *metrics.Result) *metrics.Result { return corrected(r, bestRequests(r), -1) }
+
+// WorstCase is [BestCase] if the delay only helped them.
+func WorstCase(r *metrics.Result) *metrics.Result { return corrected(r, worstRequests(r), 1) }
+
+func corrected(r *metrics.Result, requests []metrics.Request, sign time.Duration) *metrics.Result {
+	c := *r
+	c.Requests, c.Gaps = requests, nil
 	disturbed := disturbances(r)
 	for _, g := range r.Gaps {
-		d := disturbed[[2]string{g.Part, g.Stage}]
-		b.Gaps, w.Gaps = append(b.Gaps, d.shift(g, -1)), append(w.Gaps, d.shift(g, 1))
+		c.Gaps = append(c.Gaps, disturbed[[2]string{g.Part, g.Stage}].shift(g, sign))
 	}
-	return &b, &w
+	return &c
 }
 
 // TimedOutLate reports whether q timed out after the generator had used up a tenth or more of its time.

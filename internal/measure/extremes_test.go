@@ -16,7 +16,7 @@ const milli = time.Millisecond
 
 // bounds gives a statistic of r at its best and at its worst.
 func bounds(t *testing.T, r *metrics.Result, s Stat) (best, worst float64) {
-	b, w := Extremes(r)
+	b, w := BestCase(r), WorstCase(r)
 	low, err := s.Of(b)
 	require.NoError(t, err)
 	high, err := s.Of(w)
@@ -110,7 +110,7 @@ func TestALateBurstExcusesTheRequestsBehindIt(t *testing.T) {
 		r.Requests = append(r.Requests, metrics.Request{ID: id, Due: due, Sent: due, First: due + 200*milli, Done: due + 300*milli, Events: 2})
 	}
 	r.Requests[1].Sent += 90 * milli
-	best, _ := Extremes(r)
+	best := BestCase(r)
 	assert.Equal(t, []time.Duration{200 * milli, 110 * milli, 160 * milli, 200 * milli}, ttfts(best))
 }
 
@@ -121,7 +121,7 @@ func TestAUserThatWasHeldUpMightHaveQueued(t *testing.T) {
 		r.Requests = append(r.Requests, metrics.Request{ID: id, Due: due, Sent: due, First: due + 20*milli, Done: due + time.Second, Events: 2})
 	}
 	r.Requests[1].Doubt = 400 * milli
-	_, worst := Extremes(r)
+	worst := WorstCase(r)
 	assert.Equal(t, []time.Duration{20 * milli, 20 * milli, 20 * milli, 420 * milli}, ttfts(worst))
 }
 

@@ -54,14 +54,14 @@ func HealthOf(r *metrics.Result) Health {
 // Slow reports whether the generator was ever later than an idle machine would be.
 func (h Health) Slow() bool { return h.LongestLag > Noise || h.pauses.LongestPause > Noise }
 
-// Short reports whether the server was given clearly less load than declared.
-func (h Health) Short() bool { return h.Delivered < 0.9 }
+// UnderDelivered reports whether the server was given clearly less load than declared.
+func (h Health) UnderDelivered() bool { return h.Delivered < 0.9 }
 
 // String says what was slow, and what to do.
 func (h Health) String() string {
 	s := fmt.Sprintf("the generator, not the server, was slow (send lag up to %s, paused for up to %s",
 		text.Duration(h.LongestLag), text.Duration(h.pauses.LongestPause))
-	if h.Short() {
+	if h.UnderDelivered() {
 		s += fmt.Sprintf(", sent %.0f%% of the declared load", 100*h.Delivered)
 	}
 	return s + "): give it more CPU, lower the load or shard the run"

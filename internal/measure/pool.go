@@ -1,7 +1,6 @@
 package measure
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -32,11 +31,18 @@ func Overlay(runs ...*metrics.Result) *metrics.Result {
 // pool describes the outcome as the first run, and moves each run by what place returns.
 func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Duration, firstID int)) *metrics.Result {
 	all := *runs[0]
-	all.Verdicts, all.Warnings, all.Spend, all.Generator = nil, nil, metrics.Spend{}, metrics.Generator{}
+	all.Verdicts, all.Warnings, all.WarningKinds, all.Spend, all.Generator = nil, nil, nil, metrics.Spend{}, metrics.Generator{}
 	if len(runs) > 1 {
 		all.Server = nil // means over one run do not describe the pool
 	}
+	total := 0
+	for _, r := range runs {
+		total += len(r.Requests)
+	}
 	var rec Recorder
+	if total > 0 {
+		rec.blocks = [][]metrics.Request{make([]metrics.Request, 0, total)}
+	}
 	for _, r := range runs {
 		shift, firstID := place(r)
 		for _, q := range r.Requests {
@@ -51,12 +57,10 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 		for _, g := range r.Gaps {
 			rec.sketch(g.Part, g.Stage).Merge(g)
 		}
-		for _, w := range r.Warnings {
-			if !slices.Contains(all.Warnings, w) {
-				all.Warnings = append(all.Warnings, w)
-			}
+		Warn(&all, Warnings(r)...)
+		if all.Incomplete == "" {
+			all.Incomplete, all.IncompleteReason = r.Incomplete, r.IncompleteReason
 		}
-		all.Incomplete = cmp.Or(all.Incomplete, r.Incomplete)
 		all.Spend.USD += r.Spend.USD
 		all.Spend.Requests += r.Spend.Requests
 		all.Spend.Tokens += r.Spend.Tokens

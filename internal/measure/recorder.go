@@ -2,6 +2,7 @@ package measure
 
 import (
 	"cmp"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ const (
 	timelinePoints = 48 // evenly spaced points of a thinned timeline
 	silencesKept   = 8  // longest gaps whose ends a thinned timeline also keeps
 	blockSize      = 1024
+	largeRun       = 200_000 // requests, about 50 MB
 )
 
 // A Recorder folds finished requests into a Result, keeping nothing that grows with
@@ -40,8 +42,8 @@ func (rec *Recorder) Add(q *metrics.Request, arrivals []time.Duration) {
 }
 
 func (rec *Recorder) keep(q *metrics.Request) {
-	if n := len(rec.blocks); n == 0 || len(rec.blocks[n-1]) == blockSize {
-		rec.blocks = append(rec.blocks, nil)
+	if n := len(rec.blocks); n == 0 || len(rec.blocks[n-1]) == cap(rec.blocks[n-1]) {
+		rec.blocks = append(rec.blocks, make([]metrics.Request, 0, min(1+n*n, blockSize)))
 	}
 	last := &rec.blocks[len(rec.blocks)-1]
 	*last = append(*last, *q)
@@ -103,9 +105,29 @@ func thin(arrivals []time.Duration, due time.Duration) []metrics.Point {
 	return points
 }
 
-// Fill sets r's requests, gaps and timelines.
+// Reclaim returns garbage to the operating system if a run of this many requests is large. Call it before
+// and after copying them: the collector would otherwise let the heap grow to twice the size of both copies.
+func Reclaim(requests int) {
+	if requests >= largeRun {
+		debug.FreeOSMemory()
+	}
+}
+
+// take empties the recorder of its requests.
+func (rec *Recorder) take() []metrics.Request {
+	blocks := rec.blocks
+	if rec.blocks = nil; len(blocks) == 1 {
+		return blocks[0]
+	}
+	Reclaim(len(blocks) * blockSize)
+	all := slices.Concat(blocks...)
+	Reclaim(len(all))
+	return all
+}
+
+// Fill moves the requests, gaps and timelines into r.
 func (rec *Recorder) Fill(r *metrics.Result) {
-	r.Requests = slices.Concat(rec.blocks...)
+	r.Requests = rec.take()
 	slices.SortFunc(r.Requests, func(a, b metrics.Request) int { return cmp.Compare(a.ID, b.ID) })
 
 	r.Gaps = nil

@@ -3,6 +3,7 @@
 package measure
 
 import (
+	"slices"
 	"time"
 
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -68,6 +69,14 @@ var (
 		CachedShare, CostPerMtokOut, CostPerMtokIn, MtokPerDollar,
 	}
 )
+
+// Distribution returns the one of Distributions with this name, or nil.
+func Distribution(name string) *Metric {
+	if i := slices.IndexFunc(Distributions, func(m *Metric) bool { return m.Name == name }); i >= 0 {
+		return Distributions[i]
+	}
+	return nil
+}
 
 // A Headline is a statistic that every summary shows. Key is its benchmark unit and test attribute.
 type Headline struct {

@@ -155,3 +155,11 @@ func goodPerSecond(sc *scope) (float64, error) {
 	good, _ := sc.good()
 	return sc.rate(good)
 }
+
+// Interrupted reports whether q failed only because the run was cut short.
+func Interrupted(q *metrics.Request) bool {
+	return q.Failure != nil && q.Failure.Kind == metrics.FailureInterrupted
+}
+
+// Level is r's highest load, in users or in requests a second.
+func Level(r *metrics.Result) float64 { return float64(r.Scenario.Users) + r.Scenario.Rate }

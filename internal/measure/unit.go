@@ -37,6 +37,14 @@ func (u Unit) Same(a, b float64) bool {
 	return a == b || u != Nanos && math.Abs(a-b) <= 1e-12*min(math.Abs(a), math.Abs(b))
 }
 
+// Bare is Format without the name of a rate's unit, for a place whose heading gives it.
+func (u Unit) Bare(x float64) string {
+	if (u == TokensPerSec || u == RequestsPerSec) && !math.IsInf(x, 0) {
+		return text.Number(x, 4)
+	}
+	return u.Format(x)
+}
+
 func (u Unit) format(x float64, digits int) string {
 	if math.IsInf(x, 0) {
 		return "infinite"

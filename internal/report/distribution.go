@@ -2,7 +2,6 @@ package report
 
 import (
 	"math"
-	"slices"
 	"sort"
 	"strings"
 
@@ -19,9 +18,8 @@ func distributionCharts(r *metrics.Result, ranks rankings) (charts []chart.Chart
 	var keys []rankKey
 	for _, passed := range []bool{false, true} {
 		for _, v := range r.Verdicts {
-			i := slices.IndexFunc(measure.Distributions, func(m *measure.Metric) bool { return m.Name == v.Metric })
-			if i >= 0 && passed == (v.Status == metrics.Pass) {
-				keys = append(keys, rankKey{measure.Distributions[i], v.Part, v.Stage})
+			if m := measure.Distribution(v.Metric); m != nil && passed == (v.Status == metrics.Pass) {
+				keys = append(keys, rankKey{m, v.Part, v.Stage})
 			}
 		}
 	}
@@ -146,5 +144,5 @@ func percentileTicks(m *measure.Metric, worst, end float64) []chart.Tick {
 }
 
 func axisOf(m *measure.Metric) chart.Axis {
-	return chart.Axis{Format: func(x float64) string { return bare(m.Unit.Format(x)) }}
+	return chart.Axis{Format: m.Unit.Bare}
 }

@@ -57,30 +57,40 @@ func (rs rankings) of(s measure.Stat) (measure.Value, error) {
 	return v, err
 }
 
-// figure writes a statistic for a cell. One that speaks for only some of the replies is left undefined.
-func (rs rankings) figure(s measure.Stat) string {
+// figure writes a statistic for a cell whose heading names its unit. One that covers only some of the replies is left undefined.
+func (rs rankings) figure(s measure.Stat) (cell string, defined bool) {
 	v, err := rs.of(s)
 	if err != nil || v.Partial != nil {
-		return undefined
+		return undefined, false
 	}
-	return format(s.Metric, v)
+	return when(isEstimate(v), "~") + s.Metric.Unit.Bare(v.X), true
+}
+
+func isEstimate(v measure.Value) bool { return v.Estimated && !math.IsInf(v.X, 0) }
+
+// anyEstimated reports whether the tables of latencies and totals show an estimate.
+func anyEstimated(rs rankings) bool {
+	estimated := func(kind measure.Kind) func(*measure.Metric) bool {
+		return func(m *measure.Metric) bool {
+			v, err := rs.of(m.Stat(kind))
+			return err == nil && v.Estimated
+		}
+	}
+	return slices.ContainsFunc(measure.Distributions, estimated(measure.Max)) || slices.ContainsFunc(measure.Totals, estimated(measure.Total))
 }
 
 func format(m *measure.Metric, v measure.Value) string {
-	return when(v.Estimated && !math.IsInf(v.X, 0), "~") + m.Unit.Format(v.X)
+	return when(isEstimate(v), "~") + m.Unit.Format(v.X)
 }
 
 func headlines(rs rankings) (figures []page.Figure) {
 	for _, h := range measure.Headlines {
-		if s := rs.figure(h.Stat); s != undefined {
-			// The name of a rate says its unit.
-			figures = append(figures, page.Figure{Name: h.Stat.Name(), Value: bare(s)})
+		if cell, ok := rs.figure(h.Stat); ok {
+			figures = append(figures, page.Figure{Name: h.Stat.Name(), Value: cell})
 		}
 	}
 	return figures
 }
-
-func bare(s string) string { return strings.TrimSuffix(strings.TrimSuffix(s, " tok/s"), " req/s") }
 
 func latencyTable(rs rankings) page.Table {
 	r := rs.result
@@ -171,7 +181,8 @@ func comparedFigures(r *metrics.Result, part, stage string) (cells []string) {
 	rs := rankingsOf(r)
 	for _, s := range compared {
 		s.Part, s.Stage = part, stage
-		cells = append(cells, bare(rs.figure(s)))
+		cell, _ := rs.figure(s)
+		cells = append(cells, cell)
 	}
 	return cells
 }
@@ -183,18 +194,17 @@ func scopeTable(r *metrics.Result) page.Table {
 		stages[r.Requests[i].Stage]++
 	}
 	t := page.Table{Head: append([]string{"Traffic", "Requests"}, comparedNames()...), Align: "lrrrrrrr"}
-	list := func(kind string, names []string, counts map[string]int) {
+	list := func(kind string, names []string, counts map[string]int, figures func(name string) []string) {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 		for _, name := range names[:min(len(names), scopesShown)] {
-			figures := comparedFigures(r, when(kind == "part", name), when(kind == "stage", name))
-			t.Rows = append(t.Rows, page.Row{Cells: append([]string{kind + " " + text.Cut(name, 60), strconv.Itoa(counts[name])}, figures...)})
+			t.Rows = append(t.Rows, page.Row{Cells: append([]string{kind + " " + text.Cut(name, 60), strconv.Itoa(counts[name])}, figures(name)...)})
 		}
 		if more := len(names) - scopesShown; more > 0 {
 			t.Rows = append(t.Rows, page.Row{Cells: []string{"and " + text.Count(more, "more "+kind)}})
 		}
 	}
-	list("part", slices.Sorted(maps.Keys(parts)), parts)
-	list("stage", slices.Clone(r.Scenario.Stages), stages)
+	list("part", slices.Sorted(maps.Keys(parts)), parts, func(name string) []string { return comparedFigures(r, name, "") })
+	list("stage", slices.Clone(r.Scenario.Stages), stages, func(name string) []string { return comparedFigures(r, "", name) })
 	return t
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/report/page"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -60,7 +59,7 @@ func annotation(r *metrics.Result) string {
 		}
 	}
 	return "::error " + place + "title=" + property(text.Cut(title(r), 200)) + "::" +
-		commandData.Replace(text.Cut(judge.Explain(r), annotationLimit))
+		commandData.Replace(text.Cut(Message(r), annotationLimit))
 }
 
 func appendSummary(path string, v *view) error {

@@ -30,7 +30,7 @@ func TestGitHubAnnotatesWhatDidNotPass(t *testing.T) {
 	assert.Equal(t, "\n"+viewOf(failing()).markdown(), added)
 	message, ok := strings.CutPrefix(stdout, "\n::error file=gateway/chat_test.go,line=31,title=TestChat::")
 	require.True(t, ok, stdout)
-	assert.Equal(t, judge.Explain(failing())+"\n", strings.NewReplacer("%0A", "\n", "%25", "%").Replace(message))
+	assert.Equal(t, Message(failing())+"\n", strings.NewReplacer("%0A", "\n", "%25", "%").Replace(message))
 
 	stdout, added = github(t, "", passing())
 	assert.Empty(t, stdout)
@@ -41,7 +41,7 @@ func TestGitHubAnnotatesWhatDidNotPass(t *testing.T) {
 	stdout, added = github(t, "", explored)
 	assert.Empty(t, stdout+added)
 
-	stdout, _ = github(t, "", judge.With(&metrics.Result{Incomplete: "refused"}, nil))
+	stdout, _ = github(t, "", judge.AttachVerdicts(&metrics.Result{Incomplete: "refused"}, nil))
 	assert.Contains(t, stdout, "::error title=Run::the run was cut short")
 }
 

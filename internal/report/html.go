@@ -33,7 +33,7 @@ func (v *view) addTo(p *page.Page) {
 		p.Alert(page.Unsure, w)
 	}
 	p.Tiles(v.headlines)
-	p.Text(when(v.estimated(), estimateNote+"."))
+	p.Text(when(v.estimated, estimateNote+"."))
 	table("Failures", v.failures)
 	if v.sweep != nil {
 		addSweep(p, sweepHeading(v.sweep), v.sweep)

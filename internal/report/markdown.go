@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/report/page"
@@ -15,7 +14,7 @@ func (v *view) markdown() string {
 	b.WriteString(v.verdictsMarkdown())
 	b.WriteString("<details><summary>Figures</summary>\n\n")
 	b.WriteString(v.latencies.Markdown() + v.totals.Markdown() + v.scopes.Markdown())
-	if v.estimated() {
+	if v.estimated {
 		b.WriteString(page.Markdown(estimateNote) + ".\n\n")
 	}
 	if v.breakdown != nil {
@@ -47,12 +46,4 @@ func (v *view) verdictsMarkdown() string {
 
 func (v *view) breakdownLead() string {
 	return "Mean TTFT was " + text.Duration(total(v.breakdown)) + "." + when(v.cached != "", " Cached prompt tokens: "+v.cached+".")
-}
-
-func (v *view) estimated() bool { return hasEstimate(v.latencies) || hasEstimate(v.totals) }
-
-func hasEstimate(t page.Table) bool {
-	return slices.ContainsFunc(t.Rows, func(r page.Row) bool {
-		return slices.ContainsFunc(r.Cells, func(cell string) bool { return strings.HasPrefix(cell, "~") })
-	})
 }

@@ -59,7 +59,7 @@ func TestRunsWithLittleToShow(t *testing.T) {
 	instant := runOf(1, func(_ *metrics.Request, waits []time.Duration) { clear(waits) })
 	for want, r := range map[string]*metrics.Result{
 		"the run was not judged": {},
-		"over the budget":        judge.With(&metrics.Result{Incomplete: "over the budget"}, nil),
+		"over the budget":        judge.AttachVerdicts(&metrics.Result{Incomplete: "over the budget"}, nil),
 		"the run was cut short":  {Incomplete: "interrupted"},
 		"3 of 3 requests failed": judged(allFailed),
 		"the run took no time":   judged(instant),

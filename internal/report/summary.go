@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/resultfile"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -75,9 +76,9 @@ func (s *Summary) addFile(path string) {
 	case err == nil && !info.Mode().IsRegular():
 		s.unread = append(s.unread, path+": it is not a plain file: remove it")
 	default:
-		if r, err := Load(path); err == nil {
+		if r, err := resultfile.Read(path); err == nil {
 			s.add(r)
-		} else if !errors.Is(err, errOtherKind) {
+		} else if !errors.Is(err, resultfile.ErrOtherKind) {
 			s.unread = append(s.unread, err.Error())
 		}
 	}

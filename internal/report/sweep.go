@@ -31,7 +31,7 @@ type step struct {
 }
 
 func stepOf(r *metrics.Result) step {
-	s := step{load: r.Scenario.Load, fullLoad: r.Scenario.Load, level: float64(r.Scenario.Users) + r.Scenario.Rate, passed: r.Passed(), explored: r.Test.Exploratory}
+	s := step{load: r.Scenario.Load, fullLoad: r.Scenario.Load, level: measure.Level(r), passed: r.Passed(), explored: r.Test.Exploratory}
 	if s.level > 0 && len(s.load) > 12 {
 		s.load = text.Number(s.level, 3) + map[bool]string{true: " users", false: "/s"}[r.Scenario.Users > 0]
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/chart"
-	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report/page"
 	"github.com/streamslo/streamslo/internal/text"
@@ -22,6 +21,7 @@ type view struct {
 	status, outcome string
 	tone            page.Tone
 	passed          bool
+	estimated       bool
 	warnings, worst []string
 
 	headlines []page.Figure
@@ -55,17 +55,12 @@ func describe(r *metrics.Result) (*view, rankings) {
 		scopes: scopeTable(r), failures: failureTable(r), facts: factTable(r),
 	}
 	v.status, v.tone = statusOf(r)
+	v.estimated = anyEstimated(ranks)
 
 	// The words are the failure message's, so that a report never tells another story than its test.
-	lines := strings.Split(judge.Explain(r), "\n")
-	v.outcome, v.setting, _ = strings.Cut(lines[0], ": ")
-	for _, line := range lines[1:] {
-		if worst, ok := strings.CutPrefix(line, "worst: "); ok {
-			v.worst = append(v.worst, worst)
-		}
-	}
+	v.outcome, v.setting, v.worst = outcome(r), setting(r), worstRequests(r)
 	switch {
-	case r.Incomplete != "" && !strings.Contains(v.outcome, "cut short"):
+	case r.Incomplete != "" && !slices.ContainsFunc(r.Verdicts, func(v metrics.Verdict) bool { return v.Subject == metrics.SubjectRun }):
 		v.outcome = "the run was cut short"
 	case len(r.Verdicts) == 0:
 		v.outcome = "the run was not judged"
@@ -164,7 +159,7 @@ func health(r *metrics.Result) string {
 	switch h := measure.HealthOf(r); {
 	case r.Virtual:
 		return "exact, on a virtual clock"
-	case h.Slow() || h.Short():
+	case h.Slow() || h.UnderDelivered():
 		return h.String()
 	default:
 		return fmt.Sprintf("kept time: send lag up to %s, paused for up to %s", text.Duration(h.LongestLag), text.Duration(r.Generator.LongestPause))

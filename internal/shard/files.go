@@ -5,19 +5,11 @@
 package shard
 
 import (
-	"cmp"
-	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
@@ -46,26 +38,6 @@ const (
 )
 
 var fileName = regexp.MustCompile(`^(\d{1,4})\.([a-z0-9]+)\.(joined|ready|clock|left)$`)
-
-// Facts are what must be the same in all processes of a run, by the name that a user knows each by.
-type Facts map[string]string
-
-// Hidden is the value of a fact that is compared but not stored, as it may hold a secret.
-func Hidden(value string) string { return fmt.Sprintf("#%.8x", sha256.Sum256([]byte(value))) }
-
-// differ describes the first fact that is not as in other, or returns "".
-func (f Facts) differ(other Facts) string {
-	for _, name := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(f)), maps.Keys(other)))) {
-		switch a, b := f[name], other[name]; {
-		case a == b:
-		case strings.HasPrefix(a, "#") || strings.HasPrefix(b, "#"):
-			return "another " + name
-		default:
-			return fmt.Sprintf("another %s (%s, not %s)", name, cmp.Or(a, "none"), cmp.Or(b, "none"))
-		}
-	}
-	return ""
-}
 
 // Terms are what a shard joins with.
 type Terms struct {
@@ -124,43 +96,4 @@ func read(path string) (*record, error) {
 
 func startOver(dir string) string {
 	return fmt.Sprintf("run all the shards again with a new PERFTEST_REPORT_DIR, or after deleting %s", dir)
-}
-
-// A Place is where the runs of one test meet: in its directories 1, 2 and so on, one for each merge.
-type Place string
-
-// PlaceOf is the place under dir for a test's nth repetition.
-func PlaceOf(dir string, test metrics.Test, n int) Place {
-	name := regexp.MustCompile(`[^A-Za-z0-9]+`).ReplaceAllString(test.Name, "-")
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d", test.Package, test.Name, n))
-	return Place(filepath.Join(dir, "shards", fmt.Sprintf("%.60s-%.6x", name, sum)))
-}
-
-func (p Place) run(n int) string { return filepath.Join(string(p), strconv.Itoa(n)) }
-
-// current is the number of the run that follows the last to be merged.
-func (p Place) current() (int, error) {
-	entries, err := list(string(p))
-	last := 0
-	for _, entry := range entries {
-		if n, err := strconv.Atoi(entry.Name()); err == nil {
-			last = max(last, n)
-		}
-	}
-	if err != nil || last == 0 {
-		return 1, err
-	}
-	entries, err = list(p.run(last))
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == mergedFile }) {
-		last++
-	}
-	return last, err
-}
-
-func list(dir string) ([]fs.DirEntry, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: set PERFTEST_REPORT_DIR to a directory that every shard and the merge can read", err)
-	}
-	return entries, nil
 }

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/judge"
-	"github.com/streamslo/streamslo/internal/report"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/resultfile"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -34,7 +36,7 @@ type Seat struct {
 
 	run      string
 	started  bool
-	warnings []string
+	warnings []measure.Warning
 }
 
 // Enter takes a seat in the current run at p. From then on no earlier run there can be merged, and
@@ -46,8 +48,9 @@ func Enter(p Place, index int, terms Terms, wait time.Duration, about metrics.Re
 	}
 	me := &member{index, strings.ToLower(rand.Text()[:13]), map[string]*record{}}
 	s := &Seat{roster: roster{p.run(n), map[int]*member{index: me}}, me: me, terms: terms, wait: wait, now: time.Now}
+	about.IncompleteReason = metrics.IncompleteShards
 	about.Incomplete = fmt.Sprintf("shard %d of %d has not been merged: run the test with PERFTEST_SHARD=merge", index, terms.Shards)
-	if err := report.WriteJSON(s.path(me, stepUnmerged), judge.With(&about, nil)); err != nil {
+	if err := resultfile.Write(s.path(me, stepUnmerged), judge.AttachVerdicts(&about, nil)); err != nil {
 		return nil, fmt.Errorf("%w: set PERFTEST_REPORT_DIR to a directory that every shard can write", err)
 	}
 	return s, s.take(stepJoined, record{At: s.now(), Terms: terms})
@@ -97,7 +100,7 @@ func (s *Seat) Meet(ctx context.Context) (salt uint64, spent metrics.Spend, err 
 		return 0, spent, err
 	}
 	for i := range s.terms.Shards {
-		spent = Sum(spent, s.members[i].steps[stepJoined].Spent)
+		spent = budget.Sum(spent, s.members[i].steps[stepJoined].Spent)
 	}
 	s.run = s.name(s.terms.Shards)
 	digest := s.digest(s.terms.Shards)
@@ -134,7 +137,7 @@ func (s *Seat) Start(ctx context.Context) (time.Time, error) {
 	}
 	if skew := last.Sub(seen); skew > 0 {
 		if last = seen; skew >= skewNoted {
-			s.warnings = append(s.warnings, fmt.Sprintf("its clock is at least %s behind that of shard %d, so its start was set by the directory, "+
+			s.warnings = append(s.warnings, measure.Warningf(metrics.WarningClockSkew, "its clock is at least %s behind that of shard %d, so its start was set by the directory, "+
 				"to within about %s: synchronise the clocks", text.Duration(skew), ahead, text.Duration(seen.Sub(mine))))
 		}
 	}
@@ -157,8 +160,8 @@ func (s *Seat) Leave(r metrics.Result) (dir string, err error) {
 	if !s.started {
 		left.Absent = cmp.Or(r.Incomplete, "it sent nothing")
 	}
-	r.Warnings = append(s.warnings, r.Warnings...)
-	if err := report.WriteJSON(s.path(s.me, stepResult), &r); err != nil {
+	measure.Warn(&r, s.warnings...)
+	if err := resultfile.Write(s.path(s.me, stepResult), &r); err != nil {
 		return s.dir, err
 	}
 	left.At = s.now()

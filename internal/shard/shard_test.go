@@ -17,7 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/report"
+	"github.com/streamslo/streamslo/internal/resultfile"
 	"github.com/streamslo/streamslo/internal/seed"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -247,7 +249,7 @@ func TestSummaryFailsUntilTheMerge(t *testing.T) {
 			require.NoError(t, err)
 			return summary.Passed()
 		}
-		require.NoError(t, report.WriteJSON(filepath.Join(string(p), "other.json"), &metrics.Result{Verdicts: []metrics.Verdict{{Status: metrics.Pass}}}))
+		require.NoError(t, resultfile.Write(filepath.Join(string(p), "other.json"), &metrics.Result{Verdicts: []metrics.Verdict{{Status: metrics.Pass}}}))
 		require.True(t, passes())
 		playAll(t, p, 2)
 		set, err := Collect(p, facts, time.Hour)
@@ -293,7 +295,7 @@ func TestShares(t *testing.T) {
 			part, err := w.Share(i, limit, spent, false)
 			require.NoError(t, err)
 			require.GreaterOrEqual(t, part.Requests, sends[i], "a run that fits its budget fits its shares")
-			sum = Sum(sum, part)
+			sum = budget.Sum(sum, part)
 		}
 		require.Equal(t, [2]int{limit.Requests, limit.Tokens}, [2]int{sum.Requests, sum.Tokens})
 		require.InDelta(t, limit.USD, sum.USD, 1e-12)

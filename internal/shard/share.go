@@ -7,11 +7,6 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// Sum adds two amounts.
-func Sum(a, b metrics.Spend) metrics.Spend {
-	return metrics.Spend{USD: a.USD + b.USD, Requests: a.Requests + b.Requests, Tokens: a.Tokens + b.Tokens}
-}
-
 // Weights say how much of a run each shard sends. All are above 0.
 type Weights []int
 

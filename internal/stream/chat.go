@@ -11,6 +11,12 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 )
 
+// Chat is OpenAI's chat completions API.
+var Chat = &API{
+	Name: "chat", Path: "/chat/completions", Header: bearer, Azure: AzureDeployment, TwoLimitNames: true,
+	encode: encodeChat, event: chatEvent, plain: chatPlain, endsAtDone: true,
+}
+
 // chatMessage is go-openai's message without its MarshalJSON.
 type chatMessage struct {
 	Role             string               `json:"role"`

@@ -6,6 +6,12 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 )
 
+// Completions is OpenAI's legacy completions API.
+var Completions = &API{
+	Name: "completions", Path: "/completions", Header: bearer, Azure: AzureDeployment,
+	encode: encodeCompletions, event: completionsEvent, plain: completionsPlain, endsAtDone: true,
+}
+
 // encodeCompletions joins the messages' text with blank lines: the API has no roles.
 func encodeCompletions(d *draft) error {
 	d.limit("max_tokens")

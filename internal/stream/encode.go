@@ -41,18 +41,15 @@ type draft struct {
 
 // Encode returns the body that asks api for req. The same arguments give the same bytes,
 // and are not changed. What the API cannot express is an error.
-func Encode(api API, req *openai.ChatCompletionRequest, o Options) ([]byte, error) {
-	if !api.valid() {
-		return nil, fmt.Errorf("unknown %v: use Chat, Completions, Responses or Messages", api)
-	}
+func Encode(api *API, req *openai.ChatCompletionRequest, o Options) ([]byte, error) {
 	body, err := encode(api, req, o)
 	if err != nil {
-		return nil, fmt.Errorf("%v request: %w", api, err)
+		return nil, fmt.Errorf("%s request: %w", api.Name, err)
 	}
 	return body, nil
 }
 
-func encode(api API, req *openai.ChatCompletionRequest, o Options) ([]byte, error) {
+func encode(api *API, req *openai.ChatCompletionRequest, o Options) ([]byte, error) {
 	if err := check(req, o); err != nil {
 		return nil, err
 	}
@@ -60,7 +57,7 @@ func encode(api API, req *openai.ChatCompletionRequest, o Options) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	if err := dialects[api].encode(d); err != nil {
+	if err := api.encode(d); err != nil {
 		return nil, err
 	}
 	for name, value := range o.Extra {

@@ -31,7 +31,7 @@ const (
 
 func TestEncode(t *testing.T) {
 	for _, c := range []struct {
-		api          API
+		api          *API
 		fields, want string
 	}{
 		{Chat, agent, agent + `,"max_tokens":9,"stream_options":{"include_usage":true}`},
@@ -60,7 +60,7 @@ func TestEncode(t *testing.T) {
 		{Messages, hello + `,"stop":["x"],"tool_choice":"required","reasoning_effort":"none","service_tier":"default"`,
 			hello + `,"max_tokens":9,"stop_sequences":["x"],"tool_choice":{"type":"any"},"thinking":{"type":"disabled"},"service_tier":"standard_only"`},
 	} {
-		t.Run(c.api.String(), func(t *testing.T) {
+		t.Run(c.api.Name, func(t *testing.T) {
 			fields := c.fields + `,"model":"theirs","max_completion_tokens":9,"n":1`
 			req, o := request(t, fields), Options{Model: "m", Stream: true}
 			got, err := Encode(c.api, req, o)
@@ -96,12 +96,11 @@ func TestLimit(t *testing.T) {
 
 func TestEncodeRefuses(t *testing.T) {
 	for _, c := range []struct {
-		api    API
+		api    *API
 		fields string
 		o      Options
 		want   string
 	}{
-		{API(9), hello, Options{}, "unknown API(9)"},
 		{Chat, ``, Options{}, "no messages"},
 		{Chat, `"messages":[{"content":"a"}]`, Options{}, "message 0 has no role"},
 		{Chat, hello + `,"n":2`, Options{}, "send more requests"},

@@ -112,7 +112,7 @@ func isKeepAlive(name string) bool {
 }
 
 // decodeEvent reads any streamed event with encoding/json.
-func decodeEvent(api API, name string, data []byte) (e event) {
+func decodeEvent(api *API, name string, data []byte) (e event) {
 	data = bytes.TrimSpace(data)
 	switch {
 	case name == "error" && len(data) == 0:
@@ -121,11 +121,10 @@ func decodeEvent(api API, name string, data []byte) (e event) {
 		e.fail(InStream, ErrorMessage(data))
 	case len(data) == 0:
 	case string(data) == "[DONE]":
-		// Gateways add it to the other APIs too, where it does not show that the reply is whole.
-		e.end = api == Chat || api == Completions
+		e.end = api.endsAtDone
 	case isKeepAlive(name) && !holdsError(data):
 	default:
-		return dialects[api].event(name, data)
+		return api.event(name, data)
 	}
 	return e
 }

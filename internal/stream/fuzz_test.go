@@ -16,14 +16,14 @@ import (
 func FuzzSplit(f *testing.F) {
 	for _, s := range samples(f) {
 		if body := s.body(); len(body) < 4<<10 {
-			f.Add(uint8(apiOf(s.API)), body, uint64(1))
+			f.Add(number(apiOf(s.API)), body, uint64(1))
 		}
 	}
 	for _, s := range shapes(f) {
-		f.Add(uint8(s.api), []byte(bom+s.event(1)+strings.ReplaceAll(s.event(2), "\n", "\r\n")+done), uint64(2))
+		f.Add(number(s.api), []byte(bom+s.event(1)+strings.ReplaceAll(s.event(2), "\n", "\r\n")+done), uint64(2))
 	}
 	f.Fuzz(func(t *testing.T, n uint8, body []byte, seed uint64) {
-		api := apis[int(n)%len(apis)]
+		api := APIs[int(n)%len(APIs)]
 		var slow, fast Parser
 
 		// Byte i arrives at time i+1, and every event goes through encoding/json.
@@ -65,13 +65,13 @@ func FuzzTemplate(f *testing.F) {
 	for _, s := range shapes(f) {
 		_, event, _ := strings.Cut(strings.TrimSpace(s.event(1)), "data: ")
 		for _, text := range []string{`"b"`, `""`, `"\u00e9\n"`, `"\x"`, "\"\xff\"", `"a","error":"b"`} {
-			f.Add(uint8(s.api), []byte(event), []byte(text), []byte(`"id"`), []byte("17"))
+			f.Add(number(s.api), []byte(event), []byte(text), []byte(`"id"`), []byte("17"))
 		}
-		f.Add(uint8(s.api), []byte(event), []byte(`"b"`), []byte("\"\t\""), []byte("17"))
-		f.Add(uint8(s.api), []byte(event), []byte(`"b"`), []byte(`"id"`), []byte("07"))
+		f.Add(number(s.api), []byte(event), []byte(`"b"`), []byte("\"\t\""), []byte("17"))
+		f.Add(number(s.api), []byte(event), []byte(`"b"`), []byte(`"id"`), []byte("07"))
 	}
 	// The token is also a value with a meaning, or its key is shadowed.
-	for api, events := range map[API][]string{
+	for api, events := range map[*API][]string{
 		Chat: {
 			`{"choices":[{"delta":{"content":"stop"},"finish_reason":"stop"}]}`,
 			`{"choices":[{"delta":{"content":"a","Content":"\u0061"}}]}`,
@@ -81,11 +81,11 @@ func FuzzTemplate(f *testing.F) {
 		Responses: {`{"type":"response.output_text.delta","delta":"response.output_text.delta"}`},
 	} {
 		for _, event := range events {
-			f.Add(uint8(api), []byte(event), []byte(`"abort"`), []byte(`"id"`), []byte("1"))
+			f.Add(number(api), []byte(event), []byte(`"abort"`), []byte(`"id"`), []byte("1"))
 		}
 	}
 	f.Fuzz(func(t *testing.T, n uint8, first, text, str, number []byte) {
-		api := apis[int(n)%len(apis)]
+		api := APIs[int(n)%len(APIs)]
 		var ts templates
 		e := decodeEvent(api, "", first)
 		if ts.learn(nil, first, &e); ts.list[0] == nil {

@@ -4,10 +4,27 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
 )
+
+// Messages is Anthropic's Messages API.
+var Messages = &API{
+	Name: "messages", Path: "/messages", Header: messagesHeader,
+	encode: encodeMessages, event: messagesEvent, plain: messagesPlain,
+}
+
+// messagesHeader sends the key twice: Anthropic reads X-Api-Key, but vLLM and many gateways read only Authorization.
+func messagesHeader(key string) http.Header {
+	h := bearer(key)
+	h.Set("Anthropic-Version", "2023-06-01")
+	if key != "" {
+		h.Set("X-Api-Key", key)
+	}
+	return h
+}
 
 // DefaultMessagesLimit is the length limit of a Messages request that has none: that API requires one.
 const DefaultMessagesLimit = 4096
@@ -214,7 +231,10 @@ type messageUsage struct {
 }
 
 func (u *messageUsage) read(e *event) {
-	e.counts = counts{Usage{e.count(u.Input), e.count(u.CacheRead), e.count(u.Output), e.count(u.OutputDetails.Thinking)}, e.count(u.CacheCreation)}
+	e.counts = counts{
+		Usage:        Usage{e.count(u.Input), e.count(u.CacheRead), e.count(u.Output), e.count(u.OutputDetails.Thinking)},
+		cacheWritten: e.count(u.CacheCreation), cacheApart: true,
+	}
 }
 
 func messagesStop(e *event, reason string) {

@@ -13,10 +13,10 @@ import (
 // A Parser reads the body of one 2xx reply at a time: Reset, Feed, Close.
 // Reusing one saves its buffers and the shapes of event that it has learnt.
 type Parser struct {
-	api       API
+	api       *API
 	keepText  bool
 	announced bool // the content type promised events
-	form      form
+	framing   framing
 	state     State
 	err       *Error
 
@@ -42,17 +42,18 @@ type Parser struct {
 	timings     Timings
 }
 
-// A form is how a body is framed. Its first byte decides, because content types are often wrong.
-type form uint8
+// A framing is how a body is divided into events.
+type framing uint8
 
 const (
-	undecided form = iota
-	events
-	plainJSON
+	undecided framing = iota // the first byte will tell, since servers often send the wrong Content-Type
+	events                   // server-sent events
+	jsonLines                // NDJSON: an event on each line
+	plainJSON                // one JSON value, not streamed
 )
 
 // Reset starts a reply. With keepText, the text of a streamed reply is kept too.
-func (p *Parser) Reset(api API, contentType string, keepText bool) {
+func (p *Parser) Reset(api *API, contentType string, keepText bool) {
 	if api != p.api {
 		p.shapes = templates{}
 	}
@@ -71,8 +72,8 @@ func (p *Parser) Reset(api API, contentType string, keepText bool) {
 		tokens:    reuse(p.tokens),
 		text:      text,
 	}
-	if !api.valid() {
-		p.fail(Malformed, "unknown "+api.String())
+	if api.framing != nil {
+		p.framing = api.framing(contentType)
 	}
 }
 
@@ -103,12 +104,12 @@ func (p *Parser) Feed(b []byte, at time.Duration) {
 		return
 	}
 	p.size += len(b)
-	if p.form == undecided {
-		b = p.decide(b)
+	if b = p.skipBOM(b); p.framing == undecided {
+		b = p.sniff(b)
 	}
 	switch {
 	case len(b) == 0 || p.state == Failed:
-	case p.form != plainJSON:
+	case p.framing != plainJSON:
 		p.frame(b)
 	case len(p.plain)+len(b) > MaxPlainBytes:
 		p.refuse("a reply that is not streamed", MaxPlainBytes>>20, "MiB")
@@ -117,32 +118,35 @@ func (p *Parser) Feed(b []byte, at time.Duration) {
 	}
 }
 
-// decide looks for the first byte that tells the form, and returns what is left to read.
-func (p *Parser) decide(b []byte) []byte {
+// skipBOM drops a byte order mark from the start of the body, however it is split.
+func (p *Parser) skipBOM(b []byte) []byte {
 	for ; p.mark < len(bom) && len(b) > 0; p.mark++ {
 		if b[0] != bom[p.mark] {
-			if p.mark > 0 {
-				p.form = events
-				p.frame([]byte(bom[:p.mark]))
-				return b
+			if p.mark > 0 { // it only began like one
+				b = append([]byte(bom[:p.mark]), b...)
 			}
 			p.mark = len(bom)
 			break
 		}
 		b = b[1:]
 	}
+	return b
+}
+
+// sniff sets the framing from the first byte that is not white space, and returns what is left to read.
+func (p *Parser) sniff(b []byte) []byte {
 	rest := bytes.TrimLeft(b, " \t\r\n")
 	if len(rest) == 0 {
 		return b
 	}
 	if rest[0] != '{' && rest[0] != '[' {
-		p.form = events
+		p.framing = events
 		return b
 	}
 	if blank := b[:len(b)-len(rest)]; len(blank) > 0 {
 		p.frame(blank) // so that the limits do not depend on the split
 	}
-	p.form = plainJSON
+	p.framing = plainJSON
 	return rest
 }
 
@@ -251,12 +255,12 @@ func (p *Parser) answered() bool { return p.seen[answer]+p.seen[tool] > 0 }
 func (p *Parser) Close(cut error) Reply {
 	switch {
 	case p.state == Failed:
-	case p.form == plainJSON:
+	case p.framing == plainJSON:
 		p.closePlain(cut)
 	default:
 		p.closeEvents(cut)
 	}
-	streamed := p.form != plainJSON && (p.known || p.announced)
+	streamed := p.framing != plainJSON && (p.known || p.announced)
 	if len(p.tokens) == 0 && len(p.whole) > 0 {
 		streamed = false
 		p.see(p.whole, p.done)
@@ -264,7 +268,7 @@ func (p *Parser) Close(cut error) Reply {
 			p.keep(w.channel, []byte(w.text))
 		}
 	}
-	usage := p.counts.total(p.api)
+	usage := p.counts.total()
 	if p.seen == [channels]int{} {
 		message := "the reply has no output"
 		if usage.Reasoning > 0 {
@@ -296,12 +300,12 @@ func (p *Parser) closeEvents(cut error) {
 	case p.state != Open:
 	case !p.known && len(p.unknown) > 0:
 		var e event
-		e.foreign(p.api.String(), p.unknown)
+		e.foreign(p.api.Name, p.unknown)
 		p.fail(Malformed, e.err.Message)
 	case cut != nil:
 		p.fail(Truncated, fmt.Sprintf("the stream broke after %d token events: %v", len(p.tokens), cut))
 	case p.finished: // tokens followed the finish, and then the server closed
-	case p.form == undecided && !p.announced:
+	case p.framing == undecided && !p.announced:
 		p.fail(Empty, "the reply has no body")
 	default:
 		p.fail(Truncated, fmt.Sprintf("the stream ended after %d token events with neither a finish reason nor a terminator", len(p.tokens)))
@@ -309,7 +313,7 @@ func (p *Parser) closeEvents(cut error) {
 }
 
 func (p *Parser) closePlain(cut error) {
-	e := dialects[p.api].plain(p.plain)
+	e := p.api.plain(p.plain)
 	if e.err != nil && e.err.Kind == Malformed {
 		err := json.NewDecoder(bytes.NewReader(p.plain)).Decode(new(json.RawMessage))
 		if errors.Is(err, io.ErrUnexpectedEOF) {

@@ -13,7 +13,7 @@ import (
 )
 
 // parse feeds the reads at times 1, 2, 3...
-func parse(api API, cut error, reads ...string) Reply {
+func parse(api *API, cut error, reads ...string) Reply {
 	var p Parser
 	p.Reset(api, sse, true)
 	for i, s := range reads {
@@ -77,7 +77,7 @@ func TestFraming(t *testing.T) {
 
 func TestSuccesses(t *testing.T) {
 	for name, c := range map[string]struct {
-		api   API
+		api   *API
 		cut   error
 		reads []string
 		want  Reply
@@ -149,7 +149,7 @@ func TestUsage(t *testing.T) {
 
 func TestFailures(t *testing.T) {
 	for _, c := range []struct {
-		api     API
+		api     *API
 		body    string
 		kind    Kind
 		message string
@@ -292,4 +292,25 @@ func TestErrorMessage(t *testing.T) {
 	} {
 		assert.Equal(t, want, ErrorMessage([]byte(body)))
 	}
+}
+
+func TestAnAPICanBeFramedAsNDJSON(t *testing.T) {
+	api := *Chat
+	api.framing = func(string) framing { return jsonLines }
+	const token, finish = `{"choices":[{"delta":{"content":"a"}}]}`, `{"choices":[{"delta":{},"finish_reason":"stop"}]}`
+	read := func(reads ...string) Reply {
+		var p Parser
+		p.Reset(&api, "application/x-ndjson", true)
+		for i, b := range reads {
+			p.Feed([]byte(b), time.Duration(i+1))
+		}
+		return p.Close(nil)
+	}
+
+	for _, end := range []string{"", "\n", "\r\n\n"} {
+		got := read(bom+token+"\n", token[:9], token[9:]+"\r\n\n", finish+end)
+		assert.Equal(t, Reply{Tokens: []time.Duration{1, 3}, Streamed: true, Answered: true, FirstAnswer: 1, Done: 4, Answer: "aa"}, got)
+	}
+	assert.Equal(t, Truncated, read(token+"\n", finish[:20]).Err.Kind)
+	assert.Equal(t, &Error{InStream, "no"}, read(token+"\n", `{"error":"no"}`).Err)
 }

@@ -8,6 +8,12 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 )
 
+// Responses is OpenAI's Responses API.
+var Responses = &API{
+	Name: "responses", Path: "/responses", Header: bearer, Azure: AzureDirect,
+	encode: encodeResponses, event: responsesEvent, plain: responsesPlain,
+}
+
 func encodeResponses(d *draft) error {
 	req := d.req
 	d.limit("max_output_tokens")

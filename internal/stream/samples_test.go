@@ -20,11 +20,11 @@ const (
 	sse = "text/event-stream"
 )
 
-var apis = []API{Chat, Completions, Responses, Messages}
+func number(api *API) uint8 { return uint8(slices.Index(APIs, api)) }
 
 // apiOf returns the API that a name starts with, or Chat.
-func apiOf(name string) API {
-	return API(max(0, slices.IndexFunc(apis, func(a API) bool { return strings.HasPrefix(name, a.String()) })))
+func apiOf(name string) *API {
+	return APIs[max(0, slices.IndexFunc(APIs, func(a *API) bool { return strings.HasPrefix(name, a.Name) }))]
 }
 
 type sample struct {
@@ -178,7 +178,7 @@ func TestRecorded(t *testing.T) {
 			if want.kind == "" {
 				assert.Equal(t, want.events > 0, r.Streamed)
 			}
-			for _, other := range apis {
+			for _, other := range APIs {
 				if other != api {
 					assert.Equal(t, Malformed, kindOf(parse(other, nil, body)), "read as %v", other)
 				}

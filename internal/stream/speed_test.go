@@ -16,7 +16,7 @@ import (
 // A shape is how one server writes a token event.
 type shape struct {
 	name string
-	api  API
+	api  *API
 	text string // " w" stands for the token, # for a counter and ~ for padding
 }
 
@@ -40,7 +40,7 @@ func shapes(t testing.TB) []shape {
 			for event := range strings.SplitAfterSeq(string(recorded(t, server+file)), "\n\n") {
 				if token.MatchString(event) {
 					event = sequence.ReplaceAllString(token.ReplaceAllString(event, `"$1":" w"`), "$1#")
-					all = append(all, shape{server + apiOf(file).String(), apiOf(file), event})
+					all = append(all, shape{server + apiOf(file).Name, apiOf(file), event})
 					break
 				}
 			}
@@ -140,8 +140,8 @@ func BenchmarkEncode(b *testing.B) {
 				}
 			})
 		}
-		for _, api := range apis {
-			run(api.String(), func() ([]byte, error) { return Encode(api, req, Options{Stream: true}) })
+		for _, api := range APIs {
+			run(api.Name, func() ([]byte, error) { return Encode(api, req, Options{Stream: true}) })
 		}
 		run("go-openai", func() ([]byte, error) { return json.Marshal(req) })
 	}

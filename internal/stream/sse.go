@@ -1,6 +1,9 @@
 package stream
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/json"
+)
 
 const bom = "\xef\xbb\xbf"
 
@@ -84,6 +87,10 @@ func (p *Parser) readLine(line []byte) {
 		p.refuse("a silence", MaxQuietLines, "lines with no token")
 		return
 	}
+	if p.framing == jsonLines {
+		p.readEvent(nil, line)
+		return
+	}
 	if len(line) > 0 {
 		p.sse.field(line)
 		return
@@ -147,9 +154,15 @@ func (p *Parser) readStray(text []byte) {
 }
 
 // readUnterminated drops a last event that no blank line ended, as the standard says.
-// An error in it still counts.
+// An error in it still counts. The last line of NDJSON needs no line break, if it is whole.
 func (p *Parser) readUnterminated() {
 	f := &p.sse
+	if p.framing == jsonLines {
+		if json.Valid(f.line) {
+			p.readEvent(nil, f.line)
+		}
+		return
+	}
 	if len(f.line) > 0 {
 		f.field(f.line)
 	}

@@ -11,6 +11,8 @@ import (
 type counts struct {
 	Usage
 	cacheWritten int
+	// cacheApart says that Input leaves out the tokens read from and written to the cache.
+	cacheApart bool
 }
 
 func (c *counts) update(n *counts) {
@@ -19,12 +21,13 @@ func (c *counts) update(n *counts) {
 	c.Output = cmp.Or(n.Output, c.Output)
 	c.Reasoning = cmp.Or(n.Reasoning, c.Reasoning)
 	c.cacheWritten = cmp.Or(n.cacheWritten, c.cacheWritten)
+	c.cacheApart = c.cacheApart || n.cacheApart
 }
 
 // total returns usage in which each whole includes its part.
-func (c counts) total(api API) Usage {
+func (c counts) total() Usage {
 	u := c.Usage
-	if api == Messages {
+	if c.cacheApart {
 		u.Input += u.Cached + c.cacheWritten
 	}
 	u.Input, u.Cached = include(u.Input, u.Cached)

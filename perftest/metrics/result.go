@@ -13,13 +13,16 @@ type Result struct {
 	Started time.Time `json:"started"`
 
 	// Incomplete is why the run was cut short, or empty. No SLO passes on an incomplete run.
-	Incomplete string `json:"incomplete,omitempty"`
+	Incomplete       string           `json:"incomplete,omitempty"`
+	IncompleteReason IncompleteReason `json:"incomplete_reason,omitempty"`
 	// StoppedEarly says that the run ended before its ceiling because its SLOs were decided.
 	StoppedEarly bool `json:"stopped_early,omitempty"`
 	// Verdicts are those that the test reached. Measure leaves them empty.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
 	// Warnings are what may make the figures misleading. They do not fail a test.
 	Warnings []string `json:"warnings,omitempty"`
+	// WarningKinds[i] is the kind of Warnings[i]. It is empty in a result that an older version stored.
+	WarningKinds []WarningKind `json:"warning_kinds,omitempty"`
 
 	// Spend is what the run used, warm-up included.
 	Spend     Spend     `json:"spend"`

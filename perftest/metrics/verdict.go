@@ -49,6 +49,11 @@ type Verdict struct {
 	Want   string `json:"want,omitempty"`   // "<= 300ms"
 	Detail string `json:"detail,omitempty"` // by how much, or why it is inconclusive and what to do
 
+	// Reason is why it is not a pass. Your own SLO may leave it empty.
+	Reason Reason `json:"reason,omitempty"`
+	// Subject is empty for an SLO's verdict.
+	Subject Subject `json:"subject,omitempty"`
+
 	// Needs is about how many requests in all would settle an inconclusive verdict, or 0 if unknown.
 	Needs int `json:"needs,omitempty"`
 	// Metric and Limit let a report draw the SLO: "TTFT", and nanoseconds for a duration.

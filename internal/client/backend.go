@@ -1,0 +1,110 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+	"sync"
+	"time"
+
+	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// Backend is the [Sender] for a model behind a user's function.
+type Backend struct {
+	Model    string
+	Generate GenerateFunc
+}
+
+// A GenerateFunc makes one reply, and calls emit for each token as it arrives.
+type GenerateFunc func(ctx context.Context, chat openai.ChatCompletionRequest, emit func(text string, reasoning bool)) (BackendReply, error)
+
+// BackendReply has the fields of perftest.Reply, which documents them.
+type BackendReply struct {
+	Text                       string
+	InputTokens, CachedTokens  int
+	OutputTokens, HiddenTokens int
+}
+
+// Encode implements [Sender]. The JSON is never sent: budgets use its size.
+func (b Backend) Encode(chat *openai.ChatCompletionRequest) (Body, error) {
+	limit := stream.Limit(chat)
+	chat.Model, chat.MaxTokens, chat.MaxCompletionTokens = cmp.Or(b.Model, chat.Model), limit, limit
+	encoded, err := json.Marshal(chat)
+	return Body{JSON: encoded, chat: chat}, err
+}
+
+// Preconnect does nothing: any connections are the user's.
+func (Backend) Preconnect(context.Context, int) {}
+
+// CloseIdle does nothing either.
+func (Backend) CloseIdle() {}
+
+// Send implements [Sender].
+func (b Backend) Send(ctx context.Context, call Call, use func(*Outcome)) { use(b.generate(ctx, call)) }
+
+func (b Backend) generate(outer context.Context, call Call) *Outcome {
+	ctx, cancel := context.WithCancel(outer)
+	defer cancel()
+	var o Outcome
+	var mu sync.Mutex
+	var over bool
+	var answer, reasoning strings.Builder
+
+	reply, err := b.Generate(ctx, *call.Body.chat, func(text string, isReasoning bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if over || text == "" {
+			return
+		}
+		at := time.Since(call.Epoch)
+		o.Tokens = append(o.Tokens, at)
+		if !isReasoning && !o.Answered {
+			o.Answered, o.FirstAnswer = true, at
+		}
+		if call.KeepText && isReasoning {
+			reasoning.WriteString(text)
+		} else if call.KeepText {
+			answer.WriteString(text)
+		}
+		if o.ClientHungUp = len(o.Tokens) == call.HangUpAfter; o.ClientHungUp || len(o.Tokens) > stream.MaxTokenEvents {
+			over = true
+			cancel()
+		}
+	})
+
+	mu.Lock()
+	defer mu.Unlock()
+	over = true
+	o.Done, o.Streamed = time.Since(call.Epoch), len(o.Tokens) > 0
+	o.Answer, o.Reasoning = answer.String(), reasoning.String()
+	if !o.Streamed {
+		o.Answer = reply.Text
+	}
+	fail := func(kind metrics.FailureKind, message string) {
+		o.Failure = &metrics.Failure{Kind: kind, Message: message}
+	}
+	if min(reply.InputTokens-reply.CachedTokens, reply.CachedTokens, reply.OutputTokens-reply.HiddenTokens, reply.HiddenTokens) < 0 {
+		fail(metrics.FailureMalformed, "the Reply's counts are negative, or cached or hidden tokens are not included in their totals")
+		return &o
+	}
+	o.Usage, o.Hidden = stream.Usage{Input: reply.InputTokens, Cached: reply.CachedTokens, Output: reply.OutputTokens}, reply.HiddenTokens
+	switch {
+	case o.ClientHungUp:
+		o.Done = o.Tokens[len(o.Tokens)-1]
+	case len(o.Tokens) > stream.MaxTokenEvents:
+		fail(metrics.FailureMalformed, "the reply is over the limit of 1,048,576 token events")
+	case outer.Err() != nil:
+		o.ContextEnded = true
+		fail(metrics.FailureTimeout, "")
+	case err != nil:
+		fail(metrics.FailureInStream, err.Error())
+	case !o.Streamed && reply.Text == "" && reply.OutputTokens == 0:
+		fail(metrics.FailureEmpty, "the backend emitted nothing, and returned no text and no count")
+	}
+	return &o
+}

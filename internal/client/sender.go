@@ -1,0 +1,63 @@
+// Package client sends one request to a model and times its reply, over HTTP or through a user's function.
+package client
+
+import (
+	"context"
+	"time"
+
+	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A Sender is a way to reach a model: [HTTP] or [Backend]. It is safe for concurrent use.
+type Sender interface {
+	// Encode prepares a request before it is due. The Body keeps chat, which the caller must leave alone.
+	Encode(chat *openai.ChatCompletionRequest) (Body, error)
+	// Send makes the call and hands its outcome to use, which must not keep the token times.
+	Send(ctx context.Context, call Call, use func(*Outcome))
+	// Preconnect opens up to n connections for the next requests.
+	Preconnect(ctx context.Context, n int)
+	// CloseIdle closes the connections that no request is using.
+	CloseIdle()
+}
+
+// A Body is an encoded request.
+type Body struct {
+	JSON []byte
+	chat *openai.ChatCompletionRequest
+	// renamedLimit says that it names its length limit max_completion_tokens because the server refused max_tokens.
+	renamedLimit bool
+}
+
+// A Call is one request to send.
+type Call struct {
+	Body Body
+	// Epoch is the zero of every time in the Outcome.
+	Epoch    time.Time
+	KeepText bool
+	// HangUpAfter, if not 0, abandons the reply after that many token events.
+	HangUpAfter int
+	// MayResend is asked before a request is sent a second time.
+	MayResend func() bool
+}
+
+// An Outcome is what came of a Call.
+type Outcome struct {
+	stream.Reply
+	// Failure is nil on success. Its message is raw: it may be long, and hold secrets.
+	Failure *metrics.Failure
+	// ContextEnded says that the call's context ended before the reply did.
+	ContextEnded bool
+	// ClientHungUp says that the call's HangUpAfter was reached.
+	ClientHungUp bool
+	// Unbilled says that the server cannot have run the request.
+	Unbilled bool
+	// OutOfSockets says that this machine ran out of file descriptors or ports.
+	OutOfSockets bool
+	// Resent says that this was a second attempt.
+	Resent bool
+
+	Connect, DNS, TCP, TLS time.Duration
+}

@@ -1,0 +1,198 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/seed"
+	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const (
+	// TemplateTokens allows for what a chat template adds to a prompt.
+	TemplateTokens = 128
+	// overrunEvents is how far past its limit a reply may run under a budget before it is cut off.
+	overrunEvents = 16
+	// latestCancel is early, as a reply may stop well short of its limit or bundle its tokens.
+	latestCancel = 16
+	cancelStream = 0xca9ce1
+)
+
+// A conversation draws requests from the workload and sends them, one turn after another.
+type conversation struct {
+	run    *Run
+	draw   Draw
+	turns  int
+	tagged bool
+
+	// The prepared turn.
+	request     Request
+	chat        openai.ChatCompletionRequest // as sent: request.Chat with the tag
+	body        client.Body
+	reservation budget.Reservation
+	askedInput  int
+}
+
+func (r *Run) openConversation(index int, warmup bool) load.Conversation {
+	if !warmup {
+		index += r.plan.Prompts.FirstIndex
+	}
+	c := &conversation{run: r, draw: Draw{Index: index, Warmup: warmup, Seed: r.plan.Scenario.Seed, Salt: r.plan.Prompts.Salt}}
+	if !c.Prepare() {
+		return nil
+	}
+	if c.turns = max(1, c.request.Turns); warmup {
+		c.turns = 1
+	}
+	return c
+}
+
+func (c *conversation) Turns() int { return c.turns }
+
+func (c *conversation) Prepare() bool {
+	err := c.prepare()
+	if err != nil {
+		c.run.halt(metrics.IncompleteBadInput, fmt.Errorf("Scenario.Workload: %w", err))
+	}
+	return err == nil
+}
+
+func (c *conversation) prepare() (err error) {
+	plan := &c.run.plan
+	if c.request, err = plan.Scenario.Workload(c.draw); err != nil {
+		return err
+	}
+	if err := c.request.validate(); err != nil {
+		return err
+	}
+	if c.askedInput = c.request.InputTokens; c.askedInput == 0 {
+		c.askedInput = c.request.Words()
+	}
+	if c.draw.Turn == 0 { // later turns must keep the first one's prefix
+		c.tagged = plan.Prompts.Tag != "" && (plan.Prompts.TagAll || c.request.InputTokens == 0)
+	}
+	if c.chat = c.request.Chat; c.tagged {
+		c.chat.Messages = withTag(plan.Prompts.Tag, c.chat.Messages)
+	}
+	if c.body, err = c.run.sender.Encode(&c.chat); err != nil {
+		return err
+	}
+	// No token is shorter than a byte.
+	c.reservation = budget.Reservation{Input: len(c.body.JSON) + TemplateTokens, Output: stream.Limit(&c.chat)}
+	return plan.Account.Check(c.reservation)
+}
+
+func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
+	run, plan := c.run, &c.run.plan
+	if plan.Clock.Heartbeat != nil {
+		plan.Clock.Heartbeat()
+	}
+	q.Part, q.AskedInput, q.AskedOutput = c.request.Part, c.askedInput, c.reservation.Output
+	finished := Finished{Request: &q, Warmup: c.draw.Warmup, Sized: c.request.InputTokens > 0}
+	timeout := plan.Scenario.RequestTimeout()
+	if now := time.Since(epoch); now >= q.Due+timeout {
+		q.Sent, q.Done = now, now
+		q.Failure = &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("not sent within %v of being due", timeout)}
+		run.notify(&finished)
+		return false
+	}
+	if !run.reserve(c.reservation) {
+		return false
+	}
+	finished.Order = int(run.sent.Add(1))
+	run.inFlight.Add(1)
+	defer run.inFlight.Add(-1)
+
+	ctx, cancel := run.requestContext(q.ID, epoch.Add(q.Due+timeout))
+	defer cancel()
+	cancelAfter := c.cancelAfter(q.ID)
+	call := client.Call{
+		Body: c.body, Epoch: epoch, HangUpAfter: cancelAfter, MayResend: run.mayResend,
+		KeepText: plan.CountTokens != nil || q.Turn+1 < c.turns,
+	}
+	if cancelAfter == 0 && plan.Account.CountsTokens() {
+		call.HangUpAfter = c.reservation.Output + overrunEvents
+	}
+	q.Sent = time.Since(epoch)
+	run.sender.Send(ctx, call, func(o *client.Outcome) {
+		c.fill(&q, o)
+		c.charge(&q, o)
+		finished.Arrivals, finished.MissedCancel = o.Tokens, cancelAfter > 0 && !o.ClientHungUp
+		run.notify(&finished)
+		if ok = q.Failure == nil; ok && q.Turn+1 < c.turns {
+			// Servers refuse an empty message, as after a reply of tool calls or reasoning alone.
+			answer := openai.ChatCompletionMessage{Role: openai.ChatMessageRoleAssistant, Content: cmp.Or(o.Answer, o.ToolText, "...")}
+			c.draw.History = append(slices.Clip(c.request.Chat.Messages), answer)
+			c.draw.Turn++
+		}
+	})
+	return ok
+}
+
+// requestContext ends just after the deadline: a reply that ends exactly at it is in time.
+func (r *Run) requestContext(id int, deadline time.Time) (context.Context, func()) {
+	waitTurn := r.plan.Clock.WaitTurn
+	if waitTurn == nil {
+		return context.WithDeadline(r.sending, deadline.Add(1))
+	}
+	ctx, cancel := context.WithCancelCause(r.sending)
+	timer := time.AfterFunc(time.Until(deadline), func() {
+		waitTurn(id)
+		cancel(context.DeadlineExceeded)
+	})
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
+// cancelAfter is the number of token events after which this request's user hangs up, or 0.
+func (c *conversation) cancelAfter(id int) int {
+	s := &c.run.plan.Scenario
+	if s.CancelShare == 0 || c.draw.Warmup {
+		return 0
+	}
+	rng := seed.Rand(s.Seed, cancelStream, uint64(id))
+	if rng.Float64() >= s.CancelShare {
+		return 0
+	}
+	return 1 + rng.IntN(max(1, min(cmp.Or(c.reservation.Output, math.MaxInt)/2, latestCancel)))
+}
+
+func (r *Run) reserve(worst budget.Reservation) bool {
+	err := r.plan.Account.Reserve(worst)
+	r.halt(metrics.IncompleteBudget, err)
+	return err == nil
+}
+
+// mayResend counts a second attempt as a request. The first used no tokens, so its reservation serves.
+func (r *Run) mayResend() bool { return r.reserve(budget.Reservation{}) }
+
+// charge settles the request with the budget. What the server did not report counts at its worst.
+func (c *conversation) charge(q *metrics.Request, o *client.Outcome) {
+	used := o.Usage
+	if !o.Unbilled {
+		used.Input = cmp.Or(used.Input, c.reservation.Input)
+		if used.Output == 0 || q.Failure != nil || o.ClientHungUp {
+			used.Output = max(used.Output, c.reservation.Output, q.Events)
+		}
+	}
+	if err := c.run.plan.Account.Settle(c.reservation, used.Input, used.Cached, used.Output); err != nil {
+		c.run.halt(metrics.IncompleteBudget, err)
+		c.run.abort() // the replies in flight would overrun too
+	}
+	if o.OutOfSockets {
+		c.run.halt(metrics.IncompleteGenerator, fmt.Errorf("the generator, not the server, ran out of file descriptors or ports (%s): "+
+			"raise ulimit -n or the port range, lower the load, or shard the run", q.Failure.Message))
+	}
+}

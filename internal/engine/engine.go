@@ -1,0 +1,187 @@
+// Package engine sends a plan's requests through a sender, and hands each finished request to observers.
+// It judges nothing, writes no report and reads no environment.
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A Plan is one run of a valid scenario.
+type Plan struct {
+	Scenario Scenario
+	Prompts  Prompts
+	Clock    Clock
+	// Shard, of Shards, is the share of the schedule to send. Both are 0 for all of it.
+	Shard, Shards int
+	Account       *budget.Account
+
+	// CountTokens, if set, counts a text's tokens where the server did not.
+	CountTokens func(string) int
+	// Redact removes secrets from a failure's message.
+	Redact func(string) string
+	// BeforeStart, if set, is called between the warm-up and the measured requests.
+	// If it returns a time, measuring starts then.
+	BeforeStart func(context.Context) (time.Time, error)
+}
+
+// Prompts keep one run's prompts out of the prefix cache that another run has filled.
+type Prompts struct {
+	// Salt is given to the workload.
+	Salt uint64
+	// Tag, if set, is put before each prompt that has no declared size, as those ignore the salt. TagAll tags every prompt.
+	Tag    string
+	TagAll bool
+	// FirstIndex is added to the index of each measured conversation.
+	FirstIndex int
+}
+
+// A Clock says what kind of time a run is in. The zero Clock is the real one.
+type Clock struct {
+	Virtual bool
+	// WaitTurn, if set, holds request id back until everything else at this instant has happened.
+	WaitTurn func(id int)
+	// Heartbeat, if set, tells a watchdog that the run is moving.
+	Heartbeat func()
+}
+
+// An Observer is told of each request as it ends, and can stop the run from sending more.
+// It is called from many goroutines at once, with no lock held, and before the request's user sends again.
+type Observer interface {
+	Observe(*Finished) (stop bool)
+}
+
+// Finished is a request that has ended. It is valid only during the call of Observe.
+type Finished struct {
+	Request *metrics.Request
+	// Arrivals are the times of its token events.
+	Arrivals []time.Duration
+	// Order numbers the requests from 1 as they were sent, warm-up included. It is 0 for one that timed out unsent.
+	Order  int
+	Warmup bool
+	// Sized says that the workload declared the prompt's size.
+	Sized bool
+	// MissedCancel says that its user was to hang up, but the reply ended first.
+	MissedCancel bool
+}
+
+// A Summary is what only the engine knows of a run.
+type Summary struct {
+	Started time.Time
+	Pauses  load.Pauses
+	// Err is the first [StopError] that cut the run short, or nil. An observer's stop or the context's end is not one.
+	Err error
+}
+
+// A Run is one execution of a plan.
+type Run struct {
+	plan      Plan
+	sender    client.Sender
+	observers []Observer
+
+	// When sending ends, requests in flight are cut off. When issuing ends, only no more are sent.
+	sending, issuing   context.Context
+	abort, stopIssuing context.CancelFunc
+	sent, inFlight     atomic.Int64
+	err                atomic.Pointer[StopError]
+}
+
+// New prepares a run.
+func New(plan Plan, sender client.Sender) *Run { return &Run{plan: plan, sender: sender} }
+
+// InFlight counts the requests that have been sent and have not ended.
+func (r *Run) InFlight() int { return int(r.inFlight.Load()) }
+
+// Execute sends the warm-up and then the measured requests. It returns when all have ended.
+func (r *Run) Execute(ctx context.Context, observers ...Observer) (summary Summary) {
+	r.observers = observers
+	r.sending, r.abort = context.WithCancel(ctx)
+	defer r.abort()
+	r.issuing, r.stopIssuing = context.WithCancel(r.sending)
+	defer r.stopIssuing()
+
+	s := r.plan.Scenario
+	if s.Warmup > 0 {
+		warmup := r.schedule(load.Steady(load.Closed, float64(s.WarmupUsers()), 0), true)
+		warmup.Requests = s.Warmup
+		r.halt(metrics.IncompleteBadInput, warmup.Run(r.issuing))
+	}
+
+	measured := r.schedule(s.Load, false)
+	measured.Requests, measured.Duration = s.Requests, s.Duration
+	var endWatch func() load.Pauses
+	measured.Begin = func() time.Time {
+		zero := r.start(measured)
+		if summary.Started = zero.Round(0).UTC(); !r.plan.Clock.Virtual && r.issuing.Err() == nil {
+			endWatch = load.WatchPauses(zero)
+		}
+		return zero
+	}
+	r.halt(metrics.IncompleteBadInput, measured.Run(r.issuing))
+	if endWatch != nil {
+		summary.Pauses = endWatch()
+	}
+	if err := r.err.Load(); err != nil {
+		summary.Err = err
+	}
+	return summary
+}
+
+func (r *Run) schedule(shape load.Shape, warmup bool) load.Plan {
+	p := &r.plan
+	return load.Plan{
+		Shape: shape, Seed: p.Scenario.Seed, Shard: p.Shard, Shards: p.Shards,
+		Virtual: p.Clock.Virtual, WaitTurn: p.Clock.WaitTurn, Begin: time.Now,
+		Open: func(index int) load.Conversation { return r.openConversation(index, warmup) },
+	}
+}
+
+// start does everything that must not be measured, and returns the run's time zero.
+func (r *Run) start(schedule load.Plan) time.Time {
+	var agreed time.Time
+	if r.plan.BeforeStart != nil && r.issuing.Err() == nil {
+		var err error
+		agreed, err = r.plan.BeforeStart(r.issuing)
+		r.halt(ReasonOf(err), err)
+	}
+	if r.issuing.Err() != nil || r.plan.Clock.Virtual {
+		return time.Now()
+	}
+	connections := schedule.Connections()
+	if schedule.Shape.Cold {
+		r.sender.CloseIdle()
+	} else {
+		r.sender.Preconnect(r.issuing, connections)
+	}
+	// A little ahead, so that waking the users is not send lag.
+	zero := time.Now().Add(time.Millisecond + time.Duration(connections)*5*time.Microsecond)
+	if !agreed.IsZero() {
+		zero = zero.Add(agreed.Round(0).Sub(zero)) // keeps the monotonic reading
+	}
+	return zero
+}
+
+// halt issues no more requests, and marks the run as cut short. A nil error does nothing.
+func (r *Run) halt(reason metrics.IncompleteReason, err error) {
+	if err == nil {
+		return
+	}
+	if r.sending.Err() == nil { // otherwise err is only an effect of the real cause
+		r.err.CompareAndSwap(nil, &StopError{reason, err})
+	}
+	r.stopIssuing()
+}
+
+func (r *Run) notify(f *Finished) {
+	for _, o := range r.observers {
+		if o.Observe(f) {
+			r.stopIssuing()
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// MaxMessage is how many bytes of a server's message are kept.
+const MaxMessage = 600
+
+// fill writes what came of a request into its record.
+func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
+	q.Done, q.Resent, q.Cancelled = o.Done, o.Resent, o.ClientHungUp
+	q.Connect, q.DNS, q.TCP, q.TLS = o.Connect, o.DNS, o.TCP, o.TLS
+	q.Failure = c.failure(q, o)
+	if q.Events = len(o.Tokens); q.Events > 0 {
+		q.First, q.Answered = o.Tokens[0], o.Answered
+		if o.Answered {
+			q.FirstAnswer = o.FirstAnswer
+		}
+		findSilence(q, o.Tokens)
+	}
+	q.Server = metrics.ServerTiming{Queue: o.Timings.Queue, Prefill: o.Timings.Prefill}
+	if n := o.Timings.DecodeTokens; n > 1 {
+		q.Server.TPOT = o.Timings.Decode / time.Duration(n-1)
+	}
+
+	q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens = o.Usage.Input, o.Usage.Cached, o.Usage.Output, o.Hidden
+	if q.Failure != nil {
+		return
+	}
+	countTokens := c.run.plan.CountTokens
+	if q.OutputEstimated = q.OutputTokens == 0; q.OutputEstimated {
+		if q.OutputTokens = q.Events; countTokens != nil {
+			q.OutputTokens = max(0, countTokens(o.Reasoning+o.Answer+o.ToolText))
+		}
+	}
+	if q.InputEstimated = q.InputTokens == 0; q.InputEstimated {
+		if q.InputTokens = q.AskedInput; countTokens != nil {
+			q.InputTokens = max(0, countTokens(promptText(&c.chat)))
+		}
+	}
+}
+
+func (c *conversation) failure(q *metrics.Request, o *client.Outcome) *metrics.Failure {
+	switch f := o.Failure; {
+	case f == nil:
+		return nil
+	case o.ContextEnded && c.run.sending.Err() != nil:
+		return &metrics.Failure{Kind: metrics.FailureInterrupted}
+	case o.ContextEnded:
+		timeout := c.run.plan.Scenario.RequestTimeout()
+		q.Done = max(q.Due+timeout, q.Sent)
+		if n := len(o.Tokens); n > 0 {
+			q.Done = max(q.Done, o.Tokens[n-1])
+		}
+		return &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("no end after %v (Scenario.Timeout) and %s",
+			timeout, text.Count(len(o.Tokens), "token event"))}
+	default:
+		// Secrets go before the cut, which could leave half of one.
+		f.Message = strings.Clone(text.Cut(c.run.plan.Redact(f.Message), MaxMessage))
+		if o.OutOfSockets {
+			f.Kind = metrics.FailureInterrupted
+		}
+		return f
+	}
+}
+
+// findSilence finds the longest wait from the first token to the end.
+func findSilence(q *metrics.Request, arrivals []time.Duration) {
+	for i, at := range arrivals {
+		next := q.Done
+		if i+1 < len(arrivals) {
+			next = arrivals[i+1]
+		}
+		if i == 0 || next-at > q.Silence {
+			q.Silence, q.SilenceAt, q.SilenceAfter = max(0, next-at), at, i+1
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// Draw has the fields of perftest.Draw, which documents them.
+type Draw struct {
+	Index      int
+	Warmup     bool
+	Seed, Salt uint64
+	Turn       int
+	History    []openai.ChatCompletionMessage
+}
+
+// Request has the fields of perftest.Request, which documents them.
+type Request struct {
+	Chat               openai.ChatCompletionRequest
+	Part               string
+	InputTokens, Turns int
+}
+
+func (r *Request) validate() error {
+	switch {
+	case len(r.Chat.Messages) == 0:
+		return errors.New("a request has no messages: set Request.Chat.Messages")
+	case min(r.Chat.MaxTokens, r.Chat.MaxCompletionTokens, r.InputTokens, r.Turns) < 0:
+		return errors.New("a request has a negative length limit, InputTokens or Turns: give 0 or more")
+	}
+	return nil
+}
+
+// Words counts the words of the prompt.
+func (r *Request) Words() (n int) {
+	for range strings.FieldsSeq(promptText(&r.Chat)) {
+		n++
+	}
+	return n
+}
+
+// withTag returns a copy of messages that starts with tag.
+func withTag(tag string, messages []openai.ChatCompletionMessage) []openai.ChatCompletionMessage {
+	messages = slices.Clone(messages)
+	if first := &messages[0]; len(first.MultiContent) > 0 {
+		first.MultiContent = slices.Concat([]openai.ChatMessagePart{{Type: openai.ChatMessagePartTypeText, Text: tag}}, first.MultiContent)
+	} else {
+		first.Content = tag + " " + first.Content
+	}
+	return messages
+}
+
+func promptText(chat *openai.ChatCompletionRequest) string {
+	var texts []string
+	for _, m := range chat.Messages {
+		texts = append(texts, m.Content)
+		for _, part := range m.MultiContent {
+			texts = append(texts, part.Text)
+		}
+	}
+	return strings.Join(texts, "\n")
+}

@@ -1,0 +1,159 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/seed"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// Pair has the fields of perftest.Pair, which documents them.
+type Pair struct {
+	Base, Candidate   Target
+	Blocks, MaxBlocks int
+}
+
+// A comparison runs a scenario in blocks on two targets: the base at index 0, and the candidate.
+type comparison struct {
+	gate     *Gate
+	scenario engine.Scenario
+	slos     []judge.Difference
+	targets  []*target
+	blocks   [2][]*metrics.Result
+	// nextIndex is the first conversation of the next block, so that a file's prompts go on.
+	nextIndex int
+	salt      uint64
+}
+
+// Compare returns each side's blocks pooled, with the verdicts in candidate. It returns an error only if the input was refused.
+func (g *Gate) Compare(ctx context.Context, pair Pair, s engine.Scenario, slos []judge.Difference) (base, candidate *metrics.Result, err error) {
+	c := &comparison{gate: g, scenario: s, slos: slos}
+	looks, err := c.looks(pair)
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.targets, err = g.open(ctx, s, c.fits, pair.Base, pair.Candidate); err != nil {
+		return nil, nil, err
+	}
+	covered := slices.ContainsFunc(slos, func(d judge.Difference) bool { return d.Stat.Metric != nil && d.Stat.Metric.CoversFailures })
+	for _, t := range c.targets {
+		t.canStillPass = func(*metrics.Result, int) bool { return covered }
+	}
+	for _, blocks := range looks {
+		complete := true
+		for complete && len(c.blocks[0]) < blocks {
+			if complete, err = c.addBlock(ctx); err != nil {
+				return nil, nil, err
+			}
+		}
+		base, candidate = c.judge(len(looks))
+		if !complete || judge.Has(candidate, metrics.Fail) || !judge.Has(candidate, metrics.Inconclusive) {
+			break
+		}
+	}
+	return base, candidate, nil
+}
+
+// looks returns the numbers of blocks after which the comparison is judged.
+func (c *comparison) looks(pair Pair) ([]int, error) {
+	simulated := pair.Base.Simulate != nil
+	switch blocks := cmp.Or(pair.Blocks, 10); {
+	case len(c.slos) == 0:
+		return nil, errors.New("Compare has no SLO: give one such as assertions.TTFT().P(90).AddsAtMost(5*time.Millisecond)")
+	case simulated != (pair.Candidate.Simulate != nil) && pair.Base.Err == nil && pair.Candidate.Err == nil:
+		return nil, errors.New("Pair.Base and Pair.Candidate are on different clocks: make both Simulated, or neither")
+	case blocks < infer.MinBlocks || blocks%2 != 0:
+		return nil, fmt.Errorf("Pair.Blocks is %d: give an even number, at least %d", blocks, infer.MinBlocks)
+	case pair.MaxBlocks != 0 && pair.MaxBlocks < blocks || pair.MaxBlocks%2 != 0:
+		return nil, fmt.Errorf("Pair.MaxBlocks is %d: give an even number, at least the %d of Pair.Blocks, or 0", pair.MaxBlocks, blocks)
+	case c.scenario.StopWhenDecided:
+		return nil, errors.New("Scenario.StopWhenDecided would make blocks differ: drop it, and set Pair.MaxBlocks")
+	case simulated: // a second block would add nothing
+		return []int{1}, nil
+	default:
+		return infer.Looks(blocks, max(blocks, pair.MaxBlocks)), nil
+	}
+}
+
+func (c *comparison) fits(p metrics.Price) error {
+	var errs []error
+	for _, d := range c.slos {
+		errs = append(errs, d.Validate(c.scenario.Describe(), p))
+	}
+	return errors.Join(errs...)
+}
+
+// addBlock runs the scenario once on each side, and reports whether both ran to the end.
+func (c *comparison) addBlock(ctx context.Context) (complete bool, err error) {
+	n, s := len(c.blocks[0]), c.scenario
+	simulated := c.targets[0].conn == nil
+	// One salt for all blocks keeps shared prefixes warm. A trace repeats its rows, so it needs a new one.
+	if !simulated && (n == 0 || s.Load.Listed) {
+		c.salt = c.targets[0].conn.nextSalt(s.Seed)
+		if candidate := c.targets[1].conn; candidate.endpoint.ServedRuns == nil && !candidate.clock.Virtual {
+			c.salt = rand.Uint64()
+		}
+	}
+	if n > 0 {
+		s.Seed = seed.Mix(s.Seed, uint64(n))
+	}
+	firstIndex := c.nextIndex
+	if s.Load.Listed { // there, an index is a row of the trace
+		firstIndex = 0
+	}
+
+	complete = true
+	for _, i := range [2][2]int{{0, 1}, {1, 0}}[n%2] { // AB, then BA, so that a steady drift cancels
+		r := &metrics.Result{Scenario: s.Describe()}
+		var o runOptions
+		if !simulated {
+			o.prompts = &engine.Prompts{Salt: c.salt, Tag: strconv.Itoa(i+1) + tag(c.salt), TagAll: true, FirstIndex: firstIndex}
+		}
+		if complete {
+			if r, err = c.targets[i].run(ctx, s, o); r == nil {
+				return false, err
+			}
+		}
+		complete = complete && err == nil
+		c.blocks[i] = append(c.blocks[i], r)
+		if sent := len(r.Requests); sent > 0 {
+			c.nextIndex = max(c.nextIndex, firstIndex+r.Requests[sent-1].ID+1)
+		}
+	}
+	return complete, nil
+}
+
+func (c *comparison) judge(looks int) (base, candidate *metrics.Result) {
+	base, candidate = judge.AttachVerdicts(measure.Chain(c.blocks[0]...), nil), measure.Chain(c.blocks[1]...)
+	var verdicts []metrics.Verdict
+	for _, d := range c.slos {
+		verdicts = append(verdicts, d.Compare(c.blocks[0], c.blocks[1], looks))
+	}
+	base.Test, candidate.Test = c.gate.Test, c.gate.Test
+	base.Test.Exploratory = true
+	if base.Incomplete == "" {
+		for _, v := range judge.OnRun(base, verdicts) {
+			v.Name, v.Subject = v.Name+" of the base", "" // a Subject would mean the candidate's own run
+			verdicts = append(verdicts, v)
+		}
+	} else if candidate.Incomplete == "" {
+		candidate.Incomplete, candidate.IncompleteReason = base.Incomplete, base.IncompleteReason
+	}
+	for r, name := range map[*metrics.Result]string{base: "base", candidate: "candidate"} {
+		if r.Scenario.Name != "" {
+			name = r.Scenario.Name + ", " + name
+		}
+		r.Scenario.Name = name
+	}
+	return base, judge.AttachVerdicts(candidate, verdicts)
+}

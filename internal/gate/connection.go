@@ -1,0 +1,120 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A connection is an endpoint that is ready for one or more runs.
+type connection struct {
+	endpoint Endpoint
+	clock    engine.Clock
+	sender   client.Sender
+	http     *client.HTTP // the sender, unless that is a Backend
+	redact   func(string) string
+	warnings []measure.Warning
+}
+
+// connect reaches a valid endpoint. Close the connection after use.
+func connect(ctx context.Context, e Endpoint, clock engine.Clock) (*connection, error) {
+	c := &connection{endpoint: e, clock: clock, redact: e.redactor().Safe}
+	if e.Backend != nil {
+		c.sender = client.Backend{Model: e.Model, Generate: e.Backend}
+		return c, nil
+	}
+	u, _ := e.ParseURL()
+	extra, _ := e.extraFields()
+	foreign := e.ServedRuns == nil && !clock.Virtual
+	c.http = client.NewHTTP(client.Config{
+		URL: u, API: stream.APIs[e.API], Model: e.Model, Key: e.APIKey, AzureVersion: e.AzureAPIVersion,
+		Header: e.Header, Extra: extra, LimitField: e.LimitField, NoStream: e.NoStream, HTTP: e.Client,
+		Redial: foreign, // a handler of the test's own that panics must show
+	})
+	c.sender = c.http
+	if foreign && e.AzureAPIVersion == "" { // Azure lists models, not deployments
+		if err := c.waitUntilReady(ctx); err != nil {
+			c.close()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *connection) close() {
+	if c.http != nil {
+		c.http.Close()
+	}
+}
+
+func (c *connection) warn(kind metrics.WarningKind, format string, args ...any) {
+	c.warnings = append(c.warnings, measure.Warningf(kind, format, args...))
+}
+
+const defaultReadyTimeout = 2 * time.Minute
+
+// waitUntilReady waits for a server that is still loading, and then chooses the model.
+func (c *connection) waitUntilReady(ctx context.Context) error {
+	limit := cmp.Or(c.endpoint.ReadyTimeout, defaultReadyTimeout)
+	began, waited := time.Now(), false
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		switch status := c.http.Probe(ctx); {
+		case status.Refused:
+			return nil
+		case status.Loading == "":
+			if waited {
+				c.warn(metrics.WarningColdServer, "the server was loading for %s before the run, and may be cold: see Scenario.Warmup", text.Duration(time.Since(began)))
+			}
+			return c.chooseModel(status.Models)
+		case time.Since(began) >= limit:
+			return fmt.Errorf("the server is still loading after %v (%s): raise Endpoint.ReadyTimeout or PERFTEST_READY_TIMEOUT",
+				limit, text.Cut(c.redact(status.Loading), engine.MaxMessage))
+		}
+		select {
+		case <-time.After(pause):
+			waited = true
+		case <-ctx.Done():
+			return fmt.Errorf("the server is still loading: %w", context.Cause(ctx))
+		}
+	}
+}
+
+func (c *connection) chooseModel(listed []string) error {
+	model, choices := c.endpoint.Model, text.Cut(c.redact(strings.Join(listed, ", ")), 2000)
+	switch {
+	case model == "" && len(listed) == 0:
+		c.warn(metrics.WarningModel, "no model is set and the server lists none, so requests name none: set Endpoint.Model or PERFTEST_MODEL")
+	case model == "" && len(listed) == 1:
+		c.endpoint.Model = listed[0]
+		c.http.SetModel(listed[0])
+	case model == "":
+		return fmt.Errorf("the server has %d models: set Endpoint.Model or PERFTEST_MODEL to one of %s", len(listed), choices)
+	case len(listed) > 0 && !slices.Contains(listed, model) && !slices.Contains(listed, model+":latest"):
+		c.warn(metrics.WarningModel, "model %q is not among those that the server lists: %s", c.redact(model), choices)
+	}
+	return nil
+}
+
+// nextSalt differs between seeds, and between runs on one server. It is repeatable where the test made the server.
+func (c *connection) nextSalt(seed uint64) uint64 {
+	switch e := &c.endpoint; {
+	case e.ServedRuns != nil && !e.live():
+		return bits.RotateLeft64(seed, 32) + e.ServedRuns.Add(1) - 1
+	case c.clock.Virtual:
+		return seed
+	default:
+		return rand.Uint64()
+	}
+}

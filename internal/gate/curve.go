@@ -1,0 +1,58 @@
+package gate
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/seed"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// OpenCurve is [Gate.Open] for a call that runs the scenario at several loads, each with [Session.Step].
+func (g *Gate) OpenCurve(ctx context.Context, t Target, s engine.Scenario, loads []load.Shape, slos []judge.SLO) (*Session, error) {
+	if len(loads) == 0 {
+		return nil, errors.New("Sweep has no loads: give a list such as []perftest.Load{perftest.Users(1), perftest.Users(8)}")
+	}
+	for range judge.Baselines(slos) {
+		return nil, errors.New("a baseline belongs to one load: give that SLO to Run")
+	}
+	for _, s.Load = range loads {
+		if err := s.Validate(); err != nil {
+			return nil, err
+		}
+	}
+	g.Test.Curve = g.Test.Name + " " + rand.Text()[:8]
+	return g.Open(ctx, t, s, slos)
+}
+
+// Step makes and judges one run of a curve. It returns an error only if the input was refused.
+func (session *Session) Step(ctx context.Context, s engine.Scenario) (*metrics.Result, error) {
+	return session.step(ctx, s, false)
+}
+
+// step with sustain must also show that the server kept up with its rate.
+func (session *Session) step(ctx context.Context, s engine.Scenario, sustain bool) (*metrics.Result, error) {
+	o := runOptions{decider: session.decider(s)}
+	if o.decider != nil && sustain {
+		o.decider.OnlyFail = true // near capacity a queue grows too slowly for the first requests to show it
+	}
+	if t := session.target; t.conn != nil { // the server outlives the step, and so does its prefix cache
+		salt := t.conn.nextSalt(s.Seed)
+		o.prompts, t.warmedUp = &engine.Prompts{Salt: salt, Tag: tag(salt)}, false
+	}
+	r, err := session.run(ctx, s, o)
+	if err == nil && sustain && r.Passed() {
+		if v := judge.Sustained(r); v.Status != metrics.Pass {
+			r.Verdicts = append(r.Verdicts, v)
+		}
+	}
+	return r, err
+}
+
+// tag is a word that differs with the salt and is always as long.
+func tag(salt uint64) string { return fmt.Sprint(10_000 + seed.Mix(salt)%90_000) }

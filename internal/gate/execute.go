@@ -1,0 +1,155 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/fnv"
+	"sync"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/shard"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// runOptions say how one run differs from the others of a call.
+type runOptions struct {
+	// prompts, if nil, have the connection's next salt and no tag.
+	prompts      *engine.Prompts
+	skipWarmup   bool
+	decider      *judge.Decider
+	canStillPass canPassFunc
+	share        *shard.Share
+}
+
+// execute runs the engine once, and folds what its observers saw into a Result.
+func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenario, o runOptions) (*metrics.Result, error) {
+	defer conn.sender.CloseIdle()
+	e := &conn.endpoint
+	r := &metrics.Result{Scenario: s.Describe(), Target: e.Describe(), Virtual: conn.clock.Virtual}
+	plan := t.plan(conn, s, o)
+
+	server := serverWatch{conn: conn}
+	var progress progress
+	var run *engine.Run
+	plan.BeforeStart = func(ctx context.Context) (start time.Time, err error) {
+		if o.share != nil {
+			if start, err = o.share.Start(ctx); err != nil {
+				return start, engine.WithReason(metrics.IncompleteShards, err)
+			}
+		}
+		server.start(ctx)
+		if !r.Virtual {
+			progress.start(t.gate.Progress, plan, e.Price, run.InFlight)
+		}
+		return start, nil
+	}
+	run = engine.New(plan, conn.sender)
+
+	recorder, warner := new(recorder), new(warner)
+	earlyStop := &earlyStop{decider: o.decider}
+	giveUp := &giveUp{canStillPass: o.canStillPass, about: *r}
+	giveUp.about.Test = t.gate.Test
+	observers := []engine.Observer{recorder, warner, earlyStop, giveUp, &progress}
+	if log := t.gate.requestLog(); log != nil && !r.Virtual {
+		observers = append(observers, log)
+	}
+	summary := run.Execute(ctx, observers...)
+	progress.stop()
+
+	r.Started = summary.Started
+	recorder.fill(r)
+	summary.Pauses.Attribute(r)
+	server.finish(ctx, r)
+	r.Spend = plan.Account.Spent()
+	if engine.ReasonOf(summary.Err) == metrics.IncompleteBadInput && r.Spend.Requests == 0 {
+		return nil, summary.Err
+	}
+	r.Scenario.Workload = workloadDigest(r)
+	measure.Warn(r, conn.warnings...)
+	warner.warn(r, conn, s)
+	earlyStop.finish(r, s)
+	if h := measure.HealthOf(r); h.UnderDelivered() {
+		measure.Warn(r, measure.Warning{Kind: metrics.WarningSlowGenerator, Text: h.String()})
+	}
+	err := cmp.Or(summary.Err, giveUp.err(r, s), context.Cause(ctx))
+	if err != nil {
+		r.Incomplete, r.IncompleteReason = conn.redact(err.Error()), engine.ReasonOf(err)
+	}
+	return r, err
+}
+
+func (t *target) plan(conn *connection, s engine.Scenario, o runOptions) engine.Plan {
+	e := &conn.endpoint
+	if t.ledgers == nil {
+		t.ledgers = []*budget.Ledger{{Name: "Endpoint.Budget", Limit: e.Budget}, e.EnvBudget}
+	}
+	plan := engine.Plan{
+		Scenario: s, Clock: conn.clock, CountTokens: e.CountTokens, Redact: conn.redact,
+		Account: budget.Open(e.Price, s.RequestTimeout(), t.ledgers...),
+	}
+	if o.prompts != nil {
+		plan.Prompts = *o.prompts
+	} else {
+		plan.Prompts.Salt = conn.nextSalt(s.Seed)
+	}
+	if o.share != nil {
+		plan.Shard, plan.Shards = t.gate.Env.Shard.Index, t.gate.Env.Shard.Count
+	}
+	if o.skipWarmup {
+		plan.Scenario.Warmup = 0
+	}
+	if s.StopWhenDecided {
+		plan.Scenario.Workload = withoutConversations(s.Workload)
+	}
+	return plan
+}
+
+// A recorder is the observer that keeps the measured requests.
+type recorder struct {
+	mu       sync.Mutex
+	requests measure.Recorder
+}
+
+func (rec *recorder) Observe(f *engine.Finished) bool {
+	if !f.Warmup {
+		rec.mu.Lock()
+		defer rec.mu.Unlock()
+		rec.requests.Add(f.Request, f.Arrivals)
+	}
+	return false
+}
+
+// shortMessage is how many bytes are kept of a failure's message, after the first of its kind. A request then fits in 512.
+const shortMessage = 140
+
+func (rec *recorder) fill(r *metrics.Result) {
+	rec.requests.Fill(r)
+	seen := map[metrics.Failure]bool{}
+	for i := range r.Requests {
+		if f := r.Requests[i].Failure; f != nil {
+			kind := metrics.Failure{Kind: f.Kind, Status: f.Status}
+			if seen[kind] {
+				f.Message = text.Cut(f.Message, shortMessage)
+			}
+			seen[kind] = true
+		}
+	}
+}
+
+// workloadDigest tells workloads apart by what their first requests asked for. It skips
+// later turns, whose size depends on the answers, and does not depend on the salt.
+func workloadDigest(r *metrics.Result) string {
+	h := fnv.New32a()
+	for i := range min(len(r.Requests), 16) {
+		if q := &r.Requests[i]; q.ID == i && q.Turn == 0 {
+			fmt.Fprintln(h, q.Part, q.AskedInput, q.AskedOutput)
+		}
+	}
+	return fmt.Sprintf("%08x", h.Sum32())
+}

@@ -1,0 +1,34 @@
+package gate
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+func TestProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		price := metrics.Price{OutputPerMtok: 1000}
+		plan := engine.Plan{Scenario: engine.Scenario{Requests: 9}, Account: budget.Open(price, 0)}
+		var p progress
+		p.Observe(&engine.Finished{Request: new(metrics.Request), Warmup: true})
+		p.start(&out, plan, price, func() int { return 3 })
+
+		require.NoError(t, plan.Account.Settle(budget.Reservation{}, 50, 0, 200))
+		p.Observe(&engine.Finished{Request: &metrics.Request{First: time.Second, Events: 1}})
+		p.Observe(&engine.Finished{Request: &metrics.Request{Failure: new(metrics.Failure)}})
+		time.Sleep(11 * time.Second)
+		p.stop()
+		assert.Equal(t, "5s: 2 of 9 done, 3 in flight, 1 error, TTFT p50 now 1s, spent 250 tokens, $0.20\n"+
+			"10s: 2 of 9 done, 3 in flight, 1 error, TTFT p50 now -, spent 250 tokens, $0.20\n", out.String())
+	})
+}

@@ -1,0 +1,95 @@
+package gate
+
+import (
+	"sync"
+
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// A tally counts the requests of some sort, and keeps the earliest as an example.
+type tally struct {
+	n     int
+	first metrics.Request
+}
+
+func (t *tally) addIf(cond bool, q *metrics.Request) {
+	if !cond {
+		return
+	}
+	if t.n++; t.n == 1 || q.ID < t.first.ID {
+		t.first = *q
+	}
+}
+
+// A warner is the observer that looks for what may make a run's figures misleading.
+type warner struct {
+	mu                                              sync.Mutex
+	longOutput, shortOutput, longInput, shortInput  tally
+	estimated, resent, capped, warmup, missedCancel tally
+}
+
+func (w *warner) Observe(f *engine.Finished) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	q := f.Request
+	if f.Warmup {
+		w.warmup.addIf(q.Failure != nil, q)
+		return false
+	}
+	w.resent.addIf(q.Resent, q)
+	w.capped.addIf(q.CapWait > 0, q)
+	if q.Failure != nil || q.Cancelled {
+		return false
+	}
+	w.missedCancel.addIf(f.MissedCancel, q)
+	w.estimated.addIf(q.OutputEstimated || q.InputEstimated, q)
+	w.longOutput.addIf(q.AskedOutput > 0 && q.OutputTokens > q.AskedOutput+1, q) // some servers count an end-of-text token
+	w.shortOutput.addIf(f.Sized && !q.OutputEstimated && q.OutputTokens < q.AskedOutput/2, q)
+	w.longInput.addIf(f.Sized && !q.InputEstimated && q.InputTokens > q.AskedInput*3/2+engine.TemplateTokens, q)
+	w.shortInput.addIf(!q.InputEstimated && q.InputTokens < q.AskedInput*4/5, q)
+	return false
+}
+
+// warn adds the run's warnings to r.
+func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
+	warn := func(cond bool, kind metrics.WarningKind, format string, args ...any) {
+		if cond {
+			measure.Warn(r, measure.Warningf(kind, format, args...))
+		}
+	}
+	total := len(r.Requests)
+	output := func(t tally, kind metrics.WarningKind, how, remedy string) {
+		warn(t.n > 0, kind, "%d of %d replies were %s (one had %d tokens of %d): %s", t.n, total, how, t.first.OutputTokens, t.first.AskedOutput, remedy)
+	}
+	input := func(t tally, kind metrics.WarningKind, how, remedy string) {
+		warn(t.n > 0, kind, "the server counted far %s input tokens than were asked for in %d of %d requests (one had %d for %d): %s",
+			how, t.n, total, t.first.InputTokens, t.first.AskedInput, remedy)
+	}
+	output(w.longOutput, metrics.WarningLongOutput, "longer than their limit", "the server may ignore that field; see Endpoint.LimitField")
+	output(w.shortOutput, metrics.WarningShortOutput, "under half the length asked for", `where the server has it, set "ignore_eos" in Endpoint.Body`)
+	input(w.longInput, metrics.WarningLongInput, "more", "its tokenizer splits these words, or it adds to the prompt")
+	input(w.shortInput, metrics.WarningShortInput, "fewer", "it may be cutting prompts to its context size")
+
+	warn(w.estimated.n > 0, metrics.WarningEstimated, "%d of %d replies lacked a token count, so figures that need one are estimated (~)", w.estimated.n, total)
+	perEvent := measure.TokensPerEvent(r)
+	warn(perEvent > 1.25, metrics.WarningBundled, "events bundle tokens (%s to an event), so ITL is longer than TPOT", text.Number(perEvent, 2))
+	renamed := conn.http != nil && conn.http.RenamedLimit()
+	warn(renamed, metrics.WarningResent, "the server refused max_tokens, so max_completion_tokens was sent: set Endpoint.LimitField to spare the first requests a round trip")
+	warn(w.resent.n > 0 && !renamed, metrics.WarningResent, "%d of %d requests were sent again because the server had closed their connection, "+
+		"and connections were then used once: latency includes the redial, and a handshake for every later request", w.resent.n, total)
+	warn(w.capped.n > 0 && s.Load.Cap == 0, metrics.WarningLoad,
+		"%d of %d requests waited because %d were in flight: the server is not keeping up; see Load.MaxInFlight", w.capped.n, total, load.DefaultCap)
+	warn(w.warmup.n > 0, metrics.WarningWarmupFailed, "%s failed, the first with %v", text.Count(w.warmup.n, "warm-up request"), w.warmup.first.Failure)
+	warn(r.Scenario.Users > s.Requests && s.Requests > 0, metrics.WarningLoad,
+		"only %d of the %d users had a request to send: raise Scenario.Requests", s.Requests, r.Scenario.Users)
+	warn(w.missedCancel.n > 0, metrics.WarningNotCancelled,
+		"%d of %d requests ended before their user could cancel, so fewer were cancelled than Scenario.CancelShare asks", w.missedCancel.n, total)
+	if p := conn.endpoint.Price; p.PerHour == 0 && p != (metrics.Price{}) {
+		warn(p.InputPerMtok == 0, metrics.WarningPrice, "Price.InputPerMtok is not set, so input counts as free in costs and budgets")
+		warn(p.OutputPerMtok == 0, metrics.WarningPrice, "Price.OutputPerMtok is not set, so output counts as free in costs and budgets")
+	}
+}

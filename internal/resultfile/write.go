@@ -1,0 +1,84 @@
+// Package resultfile stores a Result as JSON, and reads back what any version stored.
+package resultfile
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/streamslo/streamslo/internal/atomicfile"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const (
+	fileKind   = "streamslo-result"
+	fileFormat = 1
+)
+
+// A header is all of a file but its requests, which are written and read one at a time.
+type header struct {
+	Kind   string `json:"kind"`
+	Format int    `json:"format"`
+	metrics.Result
+	// RequestCount shows when lines were lost from the middle of the file.
+	RequestCount int `json:"request_count"`
+	// Requests hides the field of the Result.
+	Requests struct{} `json:"requests,omitzero"`
+}
+
+// Write stores r at path, whole or not at all.
+func Write(path string, r *metrics.Result) error {
+	return atomicfile.Stream(path, func(w io.Writer) error { return encode(w, r) })
+}
+
+func encode(to io.Writer, r *metrics.Result) error {
+	head, err := json.MarshalIndent(header{Kind: fileKind, Format: fileFormat, Result: finite(*r), RequestCount: len(r.Requests)}, "", " ")
+	if err != nil {
+		return err
+	}
+	// A bufio.Writer keeps its first error for Flush.
+	w := bufio.NewWriterSize(to, 1<<16)
+	_, _ = w.Write(bytes.TrimSuffix(head, []byte("\n}")))
+	_, _ = w.WriteString(",\n \"requests\": [")
+	for i := range r.Requests {
+		line, err := json.Marshal(&r.Requests[i])
+		if err != nil {
+			return err
+		}
+		if i > 0 {
+			_ = w.WriteByte(',')
+		}
+		_, _ = w.WriteString("\n  ")
+		_, _ = w.Write(line)
+	}
+	_, _ = w.WriteString("\n ]\n}\n")
+	return w.Flush()
+}
+
+// finite drops the numbers that JSON cannot hold. A run that was refused for one still leaves its file.
+func finite(r metrics.Result) metrics.Result {
+	drop := func(x *float64) bool {
+		bad := math.IsNaN(*x) || math.IsInf(*x, 0)
+		if bad {
+			*x = 0
+		}
+		return bad
+	}
+	p := &r.Target.Price
+	for _, x := range []*float64{
+		&r.Scenario.Rate, &r.Scenario.CancelShare, &r.Spend.USD,
+		&p.PerHour, &p.OutputWeight, &p.InputPerMtok, &p.CachedInputPerMtok, &p.OutputPerMtok,
+	} {
+		drop(x)
+	}
+	r.Verdicts = slices.Clone(r.Verdicts)
+	for i := range r.Verdicts {
+		if drop(&r.Verdicts[i].Limit) {
+			r.Verdicts[i].Metric = ""
+		}
+	}
+	return r
+}
