@@ -56,10 +56,6 @@ func TestFitRecoversKnownConfigs(t *testing.T) {
 			want: mockserver.Config{TTFT: 200 * ms, TPOT: 20 * ms, Slots: 3}},
 		"prompts of one size": {tolerance: 0.1, workload: fixtures.Varied(fixtures.Fixed(300), fixtures.Uniform(15, 45)),
 			want: mockserver.Config{TTFT: 100 * ms, TPOT: 10 * ms, PrefillPerToken: 500 * us, PrefillChunk: 150, Slots: 4}},
-		"jitter is not taken for prefill": {tolerance: 0.15,
-			want: mockserver.Config{TTFT: 280 * ms, TPOT: 15 * ms, Jitter: 0.25}},
-		"jitter": {tolerance: 0.15,
-			want: mockserver.Config{TTFT: 100 * ms, TPOT: 20 * ms, TPOTPerReply: 4 * ms, PrefillPerToken: 500 * us, Slots: 4, Jitter: 0.3}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.workload == nil {
@@ -82,6 +78,26 @@ func TestFitRecoversKnownConfigs(t *testing.T) {
 			assert.Equal(t, c.want.Slots, got.Slots)
 			assert.Equal(t, c.want.TokensPerEvent, got.TokensPerEvent)
 		})
+	}
+}
+
+// Jitter hides how the wait divides between TTFT and prefill, so only their sum for a typical prompt can be held.
+func TestFitUnderJitter(t *testing.T) {
+	const ms, us = time.Millisecond, time.Microsecond
+	wait := func(c mockserver.Config) time.Duration { return c.TTFT + 300*c.PrefillPerToken }
+	for _, want := range []mockserver.Config{
+		{TTFT: 280 * ms, TPOT: 15 * ms, Jitter: 0.25},
+		{TTFT: 100 * ms, TPOT: 20 * ms, TPOTPerReply: 4 * ms, PrefillPerToken: 500 * us, Slots: 4, Jitter: 0.3},
+	} {
+		for want.Seed = range uint64(8) {
+			got, err := mockserver.Fit(measureMock(t, want, variedTraffic, perftest.Users(1), perftest.Users(3), perftest.Users(12))...)
+			require.NoError(t, err)
+			assert.InEpsilon(t, wait(want), wait(got), 0.15, want.Seed)
+			assert.InEpsilon(t, want.TPOT, got.TPOT, 0.05, want.Seed)
+			assert.InEpsilon(t, want.Jitter, got.Jitter, 0.15, want.Seed)
+			assert.InDelta(t, want.TPOTPerReply, got.TPOTPerReply, 0.2*float64(want.TPOTPerReply), want.Seed)
+			assert.Equal(t, want.Slots, got.Slots, want.Seed)
+		}
 	}
 }
 

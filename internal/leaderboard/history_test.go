@@ -118,3 +118,22 @@ func TestConcurrentWriters(t *testing.T) {
 		assert.Len(t, e.Cells, 3)
 	}
 }
+
+// A file is either named as unread, or gives an entry that can be shown and stored again.
+func FuzzRead(f *testing.F) {
+	sample, err := os.ReadFile("testdata/format1.json")
+	require.NoError(f, err)
+	f.Add(sample)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "a.json"), data, 0o666))
+		h := read(t, dir)
+		require.Equal(t, 1, len(h.Entries)+len(h.Unread))
+		for _, e := range h.Entries {
+			board := h.Board(Query{Cell: Cells[0], Metric: Metrics[0], Until: e.Time, Days: 5})
+			require.NotContains(t, board.Text(), "\x1b")
+			require.NotContains(t, string(board.HTML()), "<script")
+			require.NoError(t, Save(t.TempDir(), e))
+		}
+	})
+}

@@ -185,3 +185,30 @@ func TestPausesCastDoubtOnlyOnTheRequestsThatMetThem(t *testing.T) {
 		assert.Equal(t, want, r.Requests[i].Doubt, i)
 	}
 }
+
+// A talk is a conversation of two turns that take a second each.
+type talk struct{ record func(metrics.Request) }
+
+func (talk) Turns() int    { return 2 }
+func (talk) Prepare() bool { return true }
+func (c talk) Send(q metrics.Request, epoch time.Time) bool {
+	q.Sent = time.Since(epoch)
+	time.Sleep(sec)
+	c.record(q)
+	return true
+}
+
+func TestALaterTurnsWaitForASlotIsNotSendLag(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		waits := make([]time.Duration, 4)
+		shape := Steady(Even, 2, 0)
+		shape.Cap, shape.ThinkMin, shape.ThinkMax = 1, 100*ms, 100*ms
+		require.NoError(t, Plan{Shape: shape, Requests: 4, Virtual: true, Begin: time.Now, Open: func(int) Conversation {
+			return talk{func(q metrics.Request) {
+				waits[q.ID] = q.CapWait
+				assert.Zero(t, q.SendLag(), q.ID)
+			}}
+		}}.Run(t.Context()))
+		assert.Equal(t, []time.Duration{0, 900 * ms, 500 * ms, 900 * ms}, waits)
+	})
+}

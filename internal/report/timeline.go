@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/montanaflynn/stats"
+
 	"github.com/streamslo/streamslo/internal/chart"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/text"
@@ -80,8 +82,8 @@ func stalls(r *metrics.Result, q *metrics.Request, points []metrics.Point) (band
 		}
 	}
 	limit := float64(shortestStall)
-	if slices.Sort(gaps); len(gaps) > 0 {
-		limit = max(limit, stallFactor*gaps[(len(gaps)-1)/2])
+	if usual, err := stats.PercentileNearestRank(gaps, 50); err == nil {
+		limit = max(limit, stallFactor*usual)
 	}
 	for _, v := range r.Verdicts {
 		if v.Metric == measure.Stall.Name && (measure.Stat{Part: v.Part, Stage: v.Stage}).Covers(q) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -324,4 +325,24 @@ func TestSampleOfFormat1(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []metrics.Request{{ID: 0, Events: 1, First: 10 * ms, Done: 20 * ms}, {ID: 1, Events: 1, First: 10 * ms, Done: 21 * ms}}, set.Pooled.Requests)
 	assert.Equal(t, metrics.Spend{Requests: 2, Tokens: 20}, set.Pooled.Spend)
+}
+
+// Whatever one file of a run holds, a merge is refused or has every shard's requests.
+func FuzzCollect(f *testing.F) {
+	sample := os.DirFS("testdata/format1")
+	names, err := fs.Glob(sample, "1/*")
+	require.NoError(f, err)
+	for i, name := range names {
+		data, err := fs.ReadFile(sample, name)
+		require.NoError(f, err)
+		f.Add(uint8(i), data)
+	}
+	f.Fuzz(func(t *testing.T, file uint8, data []byte) {
+		dir, name := t.TempDir(), names[int(file)%len(names)]
+		require.NoError(t, os.CopyFS(dir, sample))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o666))
+		if set, err := Collect(Place(dir), facts, math.MaxInt64); err == nil && filepath.Ext(name) != "."+stepResult {
+			require.Len(t, set.Pooled.Requests, 2)
+		}
+	})
 }
