@@ -115,7 +115,7 @@ func TestConfidence(t *testing.T) {
 }
 
 func TestASlowGeneratorIsNotBlamedOnTheServer(t *testing.T) {
-	const blame = "the generator, not the server, was slow"
+	const blame = "the load generator ran late"
 	lag := func(by time.Duration) func(*metrics.Request) {
 		return func(q *metrics.Request) { q.Sent += by; late(by)(q) }
 	}

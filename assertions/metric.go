@@ -36,6 +36,14 @@ func Speed() Metric[float64] { return Metric[float64]{measure.Speed} }
 // RequestThroughput is a request's output tokens over its E2E, in tokens a second.
 func RequestThroughput() Metric[float64] { return Metric[float64]{measure.RequestThroughput} }
 
+// OutputTokens is the length of a reply that ran to its end, hidden reasoning included. Failed requests are left out.
+// In a comparison, and as a [Metric.Limit], fewer is worse.
+func OutputTokens() Metric[float64] { return Metric[float64]{measure.OutputTokens} }
+
+// InputTokens is the size of a prompt as the server counted it. Failed requests are left out.
+// In a comparison, and as a [Metric.Limit], more is worse.
+func InputTokens() Metric[float64] { return Metric[float64]{measure.InputTokens} }
+
 // P is the q-th percentile by nearest rank, for q from 1 to 100. An SLO on it needs enough
 // requests for it to differ from the extreme: 10 for P(90), 100 for P(99).
 func (m Metric[T]) P(q float64) Stat[T] { return Stat[T]{m.metric.P(q)} }

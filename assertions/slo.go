@@ -1,6 +1,8 @@
 package assertions
 
 import (
+	"slices"
+
 	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -42,3 +44,9 @@ func (b Baseline) Check(r *metrics.Result) metrics.Verdict {
 
 // A Difference bounds how much worse one target may be than another. perftest.Compare judges it.
 type Difference struct{ handle }
+
+// NoWarnings is the SLO that the run has no warning, except of the given kinds. Plain go test
+// shows nothing of a passing test, so without it a warning, such as of replies that are far too short, goes unseen.
+func NoWarnings(except ...metrics.WarningKind) SLO {
+	return judge.NoWarnings{Except: slices.Clone(except)}
+}

@@ -2,6 +2,9 @@ package perftest
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"time"
 
 	openai "github.com/sashabaranov/go-openai"
 
@@ -42,12 +45,27 @@ type Reply struct {
 	OutputTokens, HiddenTokens int
 }
 
+// A StatusError is what a [Backend] returns when its server refuses a request with an HTTP status. The request then
+// fails as it would over HTTP: 429 is rate-limited, and a refusal costs no budget. go-openai's errors need no wrapping.
+type StatusError struct {
+	Status int
+	// RetryAfter is how long the server asked the client to wait, if it did.
+	RetryAfter time.Duration
+	Message    string
+}
+
+// Error gives the status and the message.
+func (e *StatusError) Error() string { return fmt.Sprintf("status %d: %s", e.Status, e.Message) }
+
 func generateFunc(b Backend) client.GenerateFunc {
 	if b == nil {
 		return nil
 	}
 	return func(ctx context.Context, chat openai.ChatCompletionRequest, emit func(string, bool)) (client.BackendReply, error) {
 		reply, err := b.Generate(ctx, Call{Chat: chat, Emit: func(t Token) { emit(t.Text, t.Reasoning) }})
+		if status, ok := errors.AsType[*StatusError](err); ok {
+			err = errors.Join(err, (*client.StatusError)(status))
+		}
 		return client.BackendReply(reply), err
 	}
 }

@@ -45,11 +45,11 @@ func Bench(b *testing.B, target Target, s Scenario, slos ...SLO) *Result {
 				b.FailNow()
 			}
 			if iterations = append(iterations, r); err != nil {
-				repetitions = append(repetitions, session.Judge(iterations...))
+				repetitions = append(repetitions, session.Judge(scenario, iterations...))
 				b.FailNow() // not break: b.Loop would add a complaint of its own
 			}
 		}
-		r := session.Judge(iterations...)
+		r := session.Judge(scenario, iterations...)
 		repetitions = append(repetitions, r)
 		for h, v := range measure.HeadlinesOf(r) {
 			b.ReportMetric(v.X, h.Key)

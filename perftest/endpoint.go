@@ -66,6 +66,9 @@ type Endpoint struct {
 
 	// Backend, if set, is called in place of HTTP.
 	Backend Backend
+	// Live marks a Backend or a loopback address that is outside the test's control. It then gets the rules
+	// of any live endpoint: the run needs -count=1, is under the environment's budget, and takes turns by its URL.
+	Live bool
 
 	origin gate.Origin
 }
@@ -86,6 +89,6 @@ func (e Endpoint) internal() *gate.Endpoint {
 		URL: e.URL, Model: e.Model, APIKey: e.APIKey, API: int(e.API), Client: e.Client, Price: e.Price, Budget: budget.Amount(e.Budget),
 		Header: e.Header, Body: e.Body, LimitField: e.LimitField, NoStream: e.NoStream, AzureAPIVersion: e.AzureAPIVersion,
 		MetricsURL: e.MetricsURL, ReadyTimeout: e.ReadyTimeout, CountTokens: e.CountTokens, Backend: generateFunc(e.Backend),
-		Origin: e.origin,
+		Live: e.Live, Origin: e.origin,
 	}
 }

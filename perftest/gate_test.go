@@ -103,6 +103,14 @@ func TestClusteredBreachesGetAWarning(t *testing.T) {
 	assert.Contains(t, r.Warnings[0], "the breaches of TTFT p90 are clustered")
 }
 
+func TestAReleasedBaselineStillHolds(t *testing.T) {
+	const path = "../internal/baseline/testdata/format1-virtual.json"
+	s, slos := scenario(perftest.Users(2), 10, 11), []perftest.SLO{a.TTFT().P(90).NoWorseThan(path, 0), a.Speed().P(10).NoWorseThan(path, 0)}
+	perftest.Run(t, mock(steady), s, slos...)
+	r, _ := try(t, mock(mockserver.Config{TTFT: 100*ms + 1, TPOT: 10*ms + 1}), s, slos...)
+	assert.Equal(t, []metrics.Status{metrics.Fail, metrics.Fail}, []metrics.Status{r.Verdicts[0].Status, r.Verdicts[1].Status})
+}
+
 func TestBaselinesInVirtualTime(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "testdata", "chat.json")
 	s := scenario(perftest.Users(2), 10, 11)
@@ -113,9 +121,6 @@ func TestBaselinesInVirtualTime(t *testing.T) {
 	perftest.Run(t, at(100*ms, 10*ms), s, slos...)
 	written, err := os.ReadFile(path)
 	require.NoError(t, err)
-	sample, err := os.ReadFile("../internal/baseline/testdata/format1-virtual.json")
-	require.NoError(t, err)
-	assert.Equal(t, string(sample), string(written), "a stored baseline must go on matching its scenario")
 
 	for name, c := range map[string]struct {
 		target perftest.Target

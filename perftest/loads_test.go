@@ -3,6 +3,7 @@ package perftest_test
 import (
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -154,6 +155,6 @@ func TestCountsFarFromThoseAskedForGetAWarning(t *testing.T) {
 		r := perftest.Run(t, simulate(onPost(func(w http.ResponseWriter, _ *http.Request) {
 			send(w, tokenEvent+`data: {"choices":[],"usage":{`+usage+"}}\n\n"+endEvents)
 		})), perftest.Scenario{Load: perftest.Users(1), Requests: 1, Workload: fixtures.Synthetic(1000, 100)})
-		assert.Contains(t, r.Warnings[0], want)
+		assert.Contains(t, strings.Join(r.Warnings, "\n"), want)
 	}
 }

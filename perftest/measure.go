@@ -14,7 +14,7 @@ import (
 func Measure(ctx context.Context, e Endpoint, s Scenario) (*Result, error) {
 	g := newGate()
 	defer g.Close()
-	g.Env.Err = nil // those variables are for tests
+	g.Env.Err, g.Env.ReportDir = nil, "" // those variables are for tests
 	return g.Measure(ctx, *e.internal(), s.internal())
 }
 

@@ -38,6 +38,9 @@ func (s Scenario) internal() engine.Scenario {
 		Name: s.Name, Load: s.Load.shape, Requests: s.Requests, Duration: s.Duration, StopWhenDecided: s.StopWhenDecided,
 		Warmup: s.Warmup, Timeout: s.Timeout, CancelShare: s.CancelShare, Seed: s.Seed,
 	}
+	if w, ok := s.Workload.(interface{ Parts() []string }); ok {
+		in.Parts = w.Parts()
+	}
 	if s.Workload != nil {
 		in.Workload = func(d engine.Draw) (engine.Request, error) {
 			r, err := s.Workload.Next(Draw(d))

@@ -56,7 +56,7 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, run gate.RunFunc) (
 		w.turnstile.Close()
 		if addr := stray.Load(); r != nil && addr != nil {
 			measure.Warn(r, measure.Warningf(metrics.WarningUnreachable, "a connection to %s was refused: under Simulated, only endpoints from Serve can be reached", *addr))
-		} else if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailed(r) {
+		} else if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailedUpstream(r) {
 			measure.Warn(r, measure.Warningf(metrics.WarningUnreachable, "every request failed, and an endpoint from Serve was never reached: "+
 				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client"))
 		}
@@ -77,6 +77,9 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, run gate.RunFunc) (
 
 // holds reports an endpoint that is not in this world's network.
 func (w *world) holds(e *gate.Endpoint) error {
+	if e.Live {
+		return errors.New("an endpoint with Live set is outside the simulation, where it takes no virtual time: pass it to Run directly")
+	}
 	if e.Backend != nil {
 		return nil
 	}
@@ -88,9 +91,10 @@ func (w *world) holds(e *gate.Endpoint) error {
 	return err
 }
 
-func allFailed(r *Result) bool {
+// allFailedUpstream reports whether every request failed in a way that an upstream could explain. A 404 is the service's own.
+func allFailedUpstream(r *Result) bool {
 	for i := range r.Requests {
-		if r.Requests[i].Failure == nil {
+		if f := r.Requests[i].Failure; f == nil || f.Status/100 == 4 {
 			return false
 		}
 	}

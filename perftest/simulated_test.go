@@ -202,7 +202,7 @@ func TestAHungSimulationSaysWhy(t *testing.T) {
 		send(w, tokenEvent+endEvents)
 	})), scenario(perftest.Users(2), 2, 1))
 	assert.True(t, seen.failed)
-	assert.Regexp(t, `virtual time is stuck: a goroutine is blocked in "sync.Mutex.Lock"( at simulated_test.go:\d+)?\.`, seen.String())
+	assert.Regexp(t, `virtual time is stuck: a goroutine is blocked in "sync.Mutex.Lock"( in \S+TestAHungSimulationSaysWhy.func1 at simulated_test.go:\d+)?\.`, seen.String())
 }
 
 func TestALeakedGoroutineFailsOnlyItsTest(t *testing.T) {
@@ -249,5 +249,5 @@ func TestRepliesThatTakeNoTimeCannotFillADuration(t *testing.T) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		send(w, tokenEvent+endEvents)
 	})), s)
-	assert.Contains(t, seen.String(), "Scenario.Duration would never pass")
+	assert.Contains(t, seen.String(), "the run's time would never pass")
 }

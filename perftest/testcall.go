@@ -160,7 +160,7 @@ func (c testCall) reportLaterFailure(r *Result) {
 		return
 	}
 	stub := &Result{Test: r.Test, Scenario: r.Scenario, Target: r.Target, Virtual: r.Virtual, Started: r.Started, Verdicts: []metrics.Verdict{{
-		Status: metrics.Fail, Reason: metrics.ReasonTestFailed,
+		Status: metrics.Fail, Reason: metrics.ReasonTestFailed, Subject: metrics.SubjectTest,
 		Name: "Rest of the test", Got: "failed", Want: "passed", Detail: "the run passed its own SLOs: see go test's output",
 	}}}
 	stub.Test.Curve = ""

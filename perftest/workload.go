@@ -7,6 +7,8 @@ import openai "github.com/sashabaranov/go-openai"
 // Next is called from many goroutines. It should be a pure function of its
 // argument: that is what makes a run repeatable, and lets shards divide it.
 // An error stops the run.
+//
+// If it also has a method Parts() []string, a run warns of any of those parts that got no request.
 type Workload interface {
 	Next(Draw) (Request, error)
 }

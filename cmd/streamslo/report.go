@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
+	"github.com/streamslo/streamslo/internal/gate"
 	"github.com/streamslo/streamslo/internal/report"
 	"github.com/streamslo/streamslo/internal/report/page"
 )
@@ -45,6 +46,9 @@ func runReport(ctx context.Context, args []string, stdout, stderr io.Writer) err
 		return err
 	}
 	fmt.Fprint(stdout, summary.Text())
+	if gate.ReadEnv().GitHub {
+		fmt.Fprint(stdout, summary.Annotations())
+	}
 
 	// They are written even with no result, or an earlier summary would pass for this one.
 	markdown, html := filepath.Join(*out, "summary.md"), filepath.Join(*out, "summary.html")

@@ -27,6 +27,21 @@ func Stream(path string, fill func(io.Writer) error) error {
 	return nil
 }
 
+// CheckDir makes dir and tries writing to it, so that a run is not paid for and then lost. An empty dir is not checked.
+func CheckDir(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(dir, ".*.tmp")
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Close(), os.Remove(f.Name()))
+}
+
 func replace(path string, fill func(io.Writer) error) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o777); err != nil {

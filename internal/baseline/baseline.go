@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
+	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -38,6 +39,8 @@ type File struct {
 	Format int    `json:"format"`
 	// Setting is what must be the same for a comparison to mean anything.
 	Setting map[string]string `json:"setting"`
+	// WorkloadHashes are those of metrics.Scenario. Older versions did not store them.
+	WorkloadHashes map[int]string `json:"workload_hashes,omitempty"`
 	// Stats holds each statistic's runs, oldest first.
 	Stats map[string][]Run `json:"stats"`
 }
@@ -46,6 +49,10 @@ type File struct {
 type Run struct {
 	Value  Number `json:"value"`
 	StdErr Number `json:"stderr,omitzero"`
+	// Paced is the value without tokens whose pace was not seen, where that differs.
+	Paced Number `json:"paced,omitzero"`
+	// Tokens is the mean length of a reply. Older versions did not store it.
+	Tokens Number `json:"reply_tokens,omitzero"`
 }
 
 // A Number is written as a duration if it is one, so that a diff is readable.
@@ -96,7 +103,7 @@ func New(r *metrics.Result) *File {
 			setting[key] = value
 		}
 	}
-	return &File{Kind: kind, Format: format, Setting: setting, Stats: map[string][]Run{}}
+	return &File{Kind: kind, Format: format, Setting: setting, WorkloadHashes: s.WorkloadHashes, Stats: map[string][]Run{}}
 }
 
 // Read opens the baseline at path. Its errors name the remedy.
@@ -133,6 +140,7 @@ func OpenFor(path string, r *metrics.Result) (*File, error) {
 	if err != nil || f.Matches(r) != nil {
 		f = New(r)
 	}
+	f.WorkloadHashes = r.Scenario.WorkloadHashes
 	return f, nil
 }
 
@@ -175,6 +183,11 @@ func (f *File) Matches(r *metrics.Result) error {
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		if f.Setting[key] != now[key] {
 			changes = append(changes, fmt.Sprintf("%s was %q and is %q", key, f.Setting[key], now[key]))
+		}
+	}
+	for _, n := range slices.Sorted(maps.Keys(f.WorkloadHashes)) {
+		if hash, ok := r.Scenario.WorkloadHashes[n]; ok && hash != f.WorkloadHashes[n] && len(changes) == 0 {
+			changes = append(changes, "it is another workload: sizes, turns, settings or shared prefixes differ within the first "+text.Count(n, "conversation"))
 		}
 	}
 	if len(changes) > 0 {

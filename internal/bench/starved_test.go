@@ -21,7 +21,7 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-const blame = "the generator, not the server, was slow"
+const blame = "the load generator ran late"
 
 func demonstration(t *testing.T) {
 	if os.Getenv("BENCH_DEMOS") == "" {

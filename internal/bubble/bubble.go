@@ -21,6 +21,8 @@ const (
 	watchTick = 20 * time.Millisecond
 	// patience is how long everything may be blocked before that is called a hang.
 	patience = 3 * time.Second
+	// longPatience applies while a goroutine outside the bubble is working, and so may hold the lock.
+	longPatience = time.Minute
 )
 
 // Errors that say how the function ended, where it did not return.
@@ -134,7 +136,9 @@ func (b *Bubble) relay(ctx context.Context, cancel context.CancelCauseFunc) {
 
 func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 	var beats uint64
-	var blockedSince, stoppingSince time.Time
+	var stoppingSince time.Time
+	// These add up the waits that were asked for, not the time that passed: the whole process may have been stopped.
+	var blockedFor, aloneFor time.Duration
 	wait := watchTick
 	for {
 		select {
@@ -151,23 +155,24 @@ func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 			return *why
 		}
 		if now := b.beats.Load(); now != beats {
-			beats, blockedSince, wait = now, time.Time{}, watchTick
+			beats, blockedFor, aloneFor, wait = now, 0, 0, watchTick
 			continue
 		}
 
 		// Reading stacks stops the world, so a busy simulation is looked at less and less often.
 		began := time.Now()
-		all := b.goroutines()
+		all, outside := b.goroutines()
+		blockedFor, aloneFor = blockedFor+wait, aloneFor+wait
 		wait = min(max(2*wait, 10*time.Since(began)), 10*watchTick+10*time.Since(began))
 		if g := find(all, goroutine.onSocket); g != nil {
 			b.escape("a goroutine waited on a real socket" + g.where())
 		}
 		switch blocked := find(all, goroutine.holdsClock); {
 		case blocked == nil || find(all, goroutine.busy) != nil:
-			blockedSince = time.Time{}
-		case blockedSince.IsZero():
-			blockedSince = time.Now()
-		case time.Since(blockedSince) > patience:
+			blockedFor, aloneFor = 0, 0
+		case blockedFor < longPatience && find(outside, goroutine.working) != nil:
+			aloneFor = 0
+		case aloneFor > patience:
 			return fmt.Errorf("virtual time is stuck: a goroutine is blocked in %q%s. Time moves only when all wait on the bubble's "+
 				"own channels and timers: do not hold a mutex across a sleep or a reply, and make channels inside the Simulated function",
 				blocked.state, blocked.where())
@@ -177,12 +182,12 @@ func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 
 func (b *Bubble) stuck(panicked string) error {
 	var where string
-	if all := b.goroutines(); len(all) > 0 {
+	if all, _ := b.goroutines(); len(all) > 0 {
 		g := find(all, func(g goroutine) bool { return g.where() != "" })
 		if g == nil {
 			g = &all[0]
 		}
-		where = fmt.Sprintf(" (%d in all, one in %q%s)", len(all), g.state, g.where())
+		where = fmt.Sprintf(" (%d in all, one blocked on %q%s)", len(all), g.state, g.where())
 	}
 	if !strings.Contains(panicked, "deadlock") {
 		return errors.New("the simulation panicked: " + panicked)

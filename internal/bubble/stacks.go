@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// header matches "goroutine 7 [chan receive (durable), synctest bubble 2]:".
-var header = regexp.MustCompile(`^goroutine \d+[^\[]*\[([^,\]]+).*synctest bubble (\d+)`)
+// header matches "goroutine 7 [chan receive (durable), synctest bubble 2]:". One outside any bubble lacks the last part.
+var header = regexp.MustCompile(`^goroutine \d+[^\[]*\[([^,\]]+)(?:.*synctest bubble (\d+))?`)
 
 // A goroutine is one entry of a stack dump, the only view that there is into a blocked bubble.
 type goroutine struct{ state, stack string }
@@ -22,20 +22,22 @@ func currentID() string {
 	return ""
 }
 
-// goroutines lists those in the bubble. It returns none if there are too many to read them all.
-func (b *Bubble) goroutines() (all []goroutine) {
+// goroutines lists those in the bubble, and the others. It returns none if there are too many to read them all.
+func (b *Bubble) goroutines() (inside, outside []goroutine) {
 	id := b.id.Load()
 	buf := make([]byte, min(64<<20, 1<<16+runtime.NumGoroutine()<<12))
 	n := runtime.Stack(buf, true)
 	if id == nil || n == len(buf) {
-		return nil
+		return nil, nil
 	}
 	for stack := range strings.SplitSeq(string(buf[:n]), "\n\n") {
 		if m := header.FindStringSubmatch(stack); m != nil && m[2] == *id {
-			all = append(all, goroutine{m[1], stack})
+			inside = append(inside, goroutine{m[1], stack})
+		} else if m != nil {
+			outside = append(outside, goroutine{m[1], stack})
 		}
 	}
-	return all
+	return inside, outside
 }
 
 func find(all []goroutine, match func(goroutine) bool) *goroutine {
@@ -57,16 +59,38 @@ func (g goroutine) holdsClock() bool {
 
 func (g goroutine) busy() bool { return !strings.HasSuffix(g.state, "(durable)") && !g.holdsClock() }
 
-// where names the innermost frame that is not the standard library's, or is empty.
-func (g goroutine) where() string {
+// working reports whether a goroutine outside the bubble may be on its way to releasing a lock.
+func (g goroutine) working() bool {
+	if strings.Contains(g.stack, "bubble.(*Bubble).watch") || strings.Contains(g.stack, "signal.signal_recv") {
+		return false
+	}
+	return g.state == "running" || g.state == "runnable" || g.state == "syscall" || g.state == "sleep" || g.insideOnce()
+}
+
+// insideOnce reports whether g is running the function of a sync.Once, and not waiting for another to.
+func (g goroutine) insideOnce() bool {
+	callees, _, found := strings.Cut(g.stack, "sync.(*Once).doSlow")
+	return found && !strings.Contains(callees, "sync.(*Mutex).Lock")
+}
+
+// frame returns the function and the line of the innermost frame that is not the standard library's, or nothing.
+func (g goroutine) frame() (function, line string) {
 	lines := strings.Split(g.stack, "\n")
 	for i := 1; i+1 < len(lines); i += 2 {
 		file, _, _ := strings.Cut(strings.TrimSpace(lines[i+1]), " +0x")
 		if !strings.HasPrefix(file, stdRoot) && !strings.HasPrefix(lines[i], "created by") {
-			return " at " + path.Base(file)
+			return lines[i][:max(0, strings.LastIndexByte(lines[i], '('))], path.Base(file)
 		}
 	}
-	return ""
+	return "", ""
+}
+
+func (g goroutine) where() string {
+	function, line := g.frame()
+	if function == "" {
+		return ""
+	}
+	return " in " + function + " at " + line
 }
 
 // stdRoot is where the standard library was compiled from. Under -trimpath it is empty, and no frame is named.

@@ -96,8 +96,10 @@ type Account struct {
 	countsTokens bool
 
 	mu     sync.Mutex
-	tokens [3]int // input, cached, output: whole numbers add up the same in any order
+	tokens measure.Tokens // whole numbers add up the same in any order
 	sent   int
+	// extra is the most by which a request has passed its own worst case. It is added to every later reservation.
+	extra  Reservation
 	opened time.Time
 	billed time.Duration // the time that has been charged by the hour
 }
@@ -120,10 +122,16 @@ func (a *Account) CountsTokens() bool { return a.countsTokens }
 // A Reservation is the most tokens that a request may use.
 type Reservation struct{ Input, Output int }
 
-func (a *Account) worst(h Reservation) Amount {
+// A Hold is what was drawn for a request in flight.
+type Hold struct {
+	own   Reservation
+	drawn Amount
+}
+
+func (a *Account) worst(r Reservation) Amount {
 	// Cached input is normally cheaper, but nothing makes it so.
-	usd := max(measure.ListCost(a.price, h.Input, 0, h.Output), measure.ListCost(a.price, h.Input, h.Input, h.Output))
-	return Amount{USD: usd, Requests: 1, Tokens: h.Input + h.Output}
+	plain, cached := measure.Tokens{Input: r.Input, Output: r.Output}, measure.Tokens{Input: r.Input, Cached: r.Input, Output: r.Output}
+	return Amount{USD: max(plain.Cost(a.price), cached.Cost(a.price)), Requests: 1, Tokens: r.Input + r.Output}
 }
 
 // Check reports a request that has no worst case, where one is needed.
@@ -134,16 +142,27 @@ func (a *Account) Check(h Reservation) error {
 	return nil
 }
 
-// Reserve draws a request's worst case from every ledger, or from none.
-func (a *Account) Reserve(h Reservation) error {
+// Reserve draws a request's worst case from every ledger, or from none. Settle what it returns.
+func (a *Account) Reserve(own Reservation) (Hold, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	h := Hold{own, a.worst(Reservation{own.Input + a.extra.Input, own.Output + a.extra.Output})}
+	return h, a.draw(h.drawn)
+}
+
+// Resend counts a second attempt as a request. The first used no tokens, so its Hold serves.
+func (a *Account) Resend() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.draw(Amount{Requests: 1})
+}
+
+func (a *Account) draw(amount Amount) error {
 	a.billTime()
-	worst := a.worst(h)
 	for i, l := range a.ledgers {
-		if err := l.draw(worst, a.price.PerHour*a.timeout.Hours()); err != nil {
+		if err := l.draw(amount, a.price.PerHour*a.timeout.Hours()); err != nil {
 			for _, drawn := range a.ledgers[:i] {
-				drawn.add(minus(Amount{}, worst))
+				drawn.add(minus(Amount{}, amount))
 			}
 			return err
 		}
@@ -152,22 +171,28 @@ func (a *Account) Reserve(h Reservation) error {
 	return nil
 }
 
-// Settle replaces a reservation with what was used. It returns an error if that was more.
-func (a *Account) Settle(h Reservation, in, cached, out int) error {
+// Settle replaces a Hold with what was used. An error means that the budget cannot be kept, so the run must stop at once.
+//
+// A server may add to the prompt, or think beyond the length limit. Those are learnt, and reserved from then on.
+// A reply whose own text passes the limit has no bound to learn.
+func (a *Account) Settle(h Hold, used measure.Tokens) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.tokens = [3]int{a.tokens[0] + in, a.tokens[1] + cached, a.tokens[2] + out}
-	used := Amount{USD: measure.ListCost(a.price, in, cached, out), Requests: 1, Tokens: in + out}
+	a.tokens = a.tokens.Plus(used)
+	a.extra = Reservation{max(a.extra.Input, used.Input-h.own.Input), max(a.extra.Output, used.Output-h.own.Output)}
+	change := minus(Amount{USD: used.Cost(a.price), Requests: 1, Tokens: used.Input + used.Output}, h.drawn)
+	var err error
 	for _, l := range a.ledgers {
-		l.add(minus(used, a.worst(h)))
+		l.add(change)
+		if drawn := l.Drawn(); l.Limit.Tokens > 0 && change.Tokens > 0 && drawn.Tokens > l.Limit.Tokens || l.Limit.USD > 0 && change.USD > 0 && drawn.USD > l.Limit.USD {
+			err = fmt.Errorf("the budget cannot be kept: the server counted %d tokens in and %d out, where at most %d and %d were expected: "+
+				"raise %s, or set Scenario.Warmup to 1 so that this is learnt from one request", used.Input, used.Output, h.own.Input, h.own.Output, l.Name)
+		}
 	}
-	switch {
-	case a.countsTokens && out > h.Output:
-		return fmt.Errorf("the budget cannot be kept: a reply ran to %d tokens, past its limit of %d and so its reservation; the server may need another Endpoint.LimitField", out, h.Output)
-	case a.countsTokens && in > h.Input:
-		return fmt.Errorf("the budget cannot be kept: the server counted %d input tokens, past the reservation of %d; if it adds to prompts, budget in requests", in, h.Input)
+	if shown := used.Output - used.Hidden; a.countsTokens && shown > h.own.Output {
+		return fmt.Errorf("the budget cannot be kept: a reply ran to %d tokens, past its limit of %d and so its reservation; the server may need another Endpoint.LimitField", shown, h.own.Output)
 	}
-	return nil
+	return err
 }
 
 func (a *Account) billTime() {
@@ -186,6 +211,6 @@ func (a *Account) Spent() Amount {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.billTime()
-	usd := measure.ListCost(a.price, a.tokens[0], a.tokens[1], a.tokens[2]) + a.price.PerHour*a.billed.Hours()
-	return Amount{USD: usd, Requests: a.sent, Tokens: a.tokens[0] + a.tokens[2]}
+	usd := a.tokens.Cost(a.price) + a.price.PerHour*a.billed.Hours()
+	return Amount{USD: usd, Requests: a.sent, Tokens: a.tokens.Input + a.tokens.Output}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -17,22 +18,23 @@ var listPrice = metrics.Price{InputPerMtok: 1e6, CachedInputPerMtok: 0.5e6, Outp
 func TestAReservationIsReplacedByWhatWasUsed(t *testing.T) {
 	ledger := &Ledger{Name: "it", Limit: Amount{USD: 100}}
 	a, worst := Open(listPrice, 0, ledger, nil), Reservation{Input: 20, Output: 30}
-	require.NoError(t, a.Reserve(worst))
+	hold, err := a.Reserve(worst)
+	require.NoError(t, err)
 	assert.Equal(t, Amount{USD: 80, Requests: 1, Tokens: 50}, ledger.Drawn())
-	assert.EqualError(t, a.Reserve(worst), "the budget ran out ($80 of $100 is used or reserved, and the next request may cost $80): raise it, or send less")
+	assert.EqualError(t, reserve(a, worst), "the budget ran out ($80 of $100 is used or reserved, and the next request may cost $80): raise it, or send less")
 
-	require.NoError(t, a.Settle(worst, 10, 4, 6))
+	require.NoError(t, a.Settle(hold, measure.Tokens{Input: 10, Cached: 4, Output: 6}))
 	assert.Equal(t, Amount{USD: 20, Requests: 1, Tokens: 16}, ledger.Drawn())
 	assert.Equal(t, ledger.Drawn(), a.Spent())
-	assert.NoError(t, a.Reserve(worst), "it fits exactly")
+	assert.NoError(t, reserve(a, worst), "it fits exactly")
 }
 
 func TestARefusedRequestDrawsOnNoLedger(t *testing.T) {
 	roomy, tight := &Ledger{Limit: Amount{Tokens: 1000}}, &Ledger{Limit: Amount{Requests: 1}}
 	a := Open(listPrice, 0, roomy, tight)
-	require.NoError(t, a.Reserve(Reservation{1, 1}))
+	require.NoError(t, reserve(a, Reservation{1, 1}))
 	before := roomy.Drawn()
-	assert.ErrorContains(t, a.Reserve(Reservation{100, 100}), "all 1 requests are used")
+	assert.ErrorContains(t, reserve(a, Reservation{100, 100}), "all 1 requests are used")
 	assert.Equal(t, before, roomy.Drawn())
 	assert.Equal(t, 1, a.Spent().Requests)
 }
@@ -41,12 +43,13 @@ func TestOverruns(t *testing.T) {
 	worst := Reservation{Input: 20, Output: 30}
 	settle := func(limit Amount, in, out int) error {
 		a := Open(listPrice, 0, &Ledger{Limit: limit})
-		require.NoError(t, a.Reserve(worst))
-		return a.Settle(worst, in, 0, out)
+		hold, err := a.Reserve(worst)
+		require.NoError(t, err)
+		return a.Settle(hold, measure.Tokens{Input: in, Output: out})
 	}
 	assert.NoError(t, settle(Amount{Tokens: 60}, 20, 30))
 	assert.ErrorContains(t, settle(Amount{Tokens: 60}, 20, 31), "a reply ran to 31 tokens, past its limit of 30")
-	assert.ErrorContains(t, settle(Amount{Tokens: 60}, 61, 30), "the server counted 61 input tokens")
+	assert.ErrorContains(t, settle(Amount{Tokens: 60}, 61, 30), "the server counted 61 tokens in")
 	assert.NoError(t, settle(Amount{Requests: 1}, 500, 500), "a budget in requests does not count tokens")
 }
 
@@ -61,9 +64,9 @@ func TestAnHourlyPriceLeavesRoomForTheTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := Open(metrics.Price{PerHour: 4}, 30*time.Minute, &Ledger{Limit: Amount{USD: 6}})
 		time.Sleep(time.Hour)
-		require.NoError(t, a.Reserve(Reservation{}))
+		require.NoError(t, reserve(a, Reservation{}))
 		time.Sleep(15 * time.Minute)
-		assert.ErrorContains(t, a.Reserve(Reservation{}), "$5 of $6 is used or reserved, and the next request may cost $2 by running until Scenario.Timeout")
+		assert.ErrorContains(t, reserve(a, Reservation{}), "$5 of $6 is used or reserved, and the next request may cost $2 by running until Scenario.Timeout")
 		assert.Equal(t, 5.0, a.Spent().USD)
 	})
 }
@@ -75,4 +78,19 @@ func TestValidate(t *testing.T) {
 	for _, bad := range []Amount{{USD: math.NaN()}, {USD: math.Inf(1)}, {USD: -1}, {Requests: -1}, {Tokens: -1}} {
 		assert.Error(t, Validate("b", bad, listPrice), bad)
 	}
+}
+
+func reserve(a *Account, r Reservation) error {
+	_, err := a.Reserve(r)
+	return err
+}
+
+func TestWhatAServerAddsIsReservedFromThenOn(t *testing.T) {
+	ledger := &Ledger{Limit: Amount{Tokens: 10_000}}
+	a, own := Open(listPrice, 0, ledger), Reservation{Input: 20, Output: 30}
+	hold, err := a.Reserve(own)
+	require.NoError(t, err)
+	require.NoError(t, a.Settle(hold, measure.Tokens{Input: 520, Output: 430, Hidden: 400}))
+	require.NoError(t, reserve(a, own))
+	assert.Equal(t, 2*950, ledger.Drawn().Tokens)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -54,6 +55,7 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	var mu sync.Mutex
 	var over bool
 	var answer, reasoning strings.Builder
+	first := stream.FirstArrival{Gap: call.BurstGap}
 
 	reply, err := b.Generate(ctx, *call.Body.chat, func(text string, isReasoning bool) {
 		mu.Lock()
@@ -63,6 +65,8 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 		}
 		at := time.Since(call.Epoch)
 		o.Tokens = append(o.Tokens, at)
+		o.Size.Add([]byte(text))
+		first.Add(at, stream.Mark{Events: len(o.Tokens), Bytes: o.Size.Bytes})
 		if !isReasoning && !o.Answered {
 			o.Answered, o.FirstAnswer = true, at
 		}
@@ -71,7 +75,7 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 		} else if call.KeepText {
 			answer.WriteString(text)
 		}
-		if o.ClientHungUp = len(o.Tokens) == call.HangUpAfter; o.ClientHungUp || len(o.Tokens) > stream.MaxTokenEvents {
+		if o.ClientHungUp = call.hangsUp(len(o.Tokens), o.Size); o.ClientHungUp || len(o.Tokens) > stream.MaxTokenEvents {
 			over = true
 			cancel()
 		}
@@ -82,8 +86,10 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	over = true
 	o.Done, o.Streamed = time.Since(call.Epoch), len(o.Tokens) > 0
 	o.Answer, o.Reasoning = answer.String(), reasoning.String()
+	o.First, o.CachedReported = first.Mark, true // a Reply cannot say that it does not know
 	if !o.Streamed {
 		o.Answer = reply.Text
+		o.Size.Add([]byte(reply.Text))
 	}
 	fail := func(kind metrics.FailureKind, message string) {
 		o.Failure = &metrics.Failure{Kind: kind, Message: message}
@@ -93,7 +99,7 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 		return &o
 	}
 	o.Usage, o.Hidden = stream.Usage{Input: reply.InputTokens, Cached: reply.CachedTokens, Output: reply.OutputTokens}, reply.HiddenTokens
-	switch {
+	switch status := statusOf(err); {
 	case o.ClientHungUp:
 		o.Done = o.Tokens[len(o.Tokens)-1]
 	case len(o.Tokens) > stream.MaxTokenEvents:
@@ -101,10 +107,27 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	case outer.Err() != nil:
 		o.ContextEnded = true
 		fail(metrics.FailureTimeout, "")
+	case status != nil && !o.Streamed:
+		o.refuse(status)
+		o.Unbilled = o.Unbilled && o.Usage == stream.Usage{}
 	case err != nil:
 		fail(metrics.FailureInStream, err.Error())
 	case !o.Streamed && reply.Text == "" && reply.OutputTokens == 0:
 		fail(metrics.FailureEmpty, "the backend emitted nothing, and returned no text and no count")
 	}
 	return &o
+}
+
+// statusOf finds an HTTP error status in a backend's error, or returns nil.
+func statusOf(err error) *StatusError {
+	s, _ := errors.AsType[*StatusError](err)
+	if e, ok := errors.AsType[*openai.RequestError](err); ok {
+		s = &StatusError{Status: e.HTTPStatusCode, Message: stream.ErrorMessage(e.Body)}
+	} else if e, ok := errors.AsType[*openai.APIError](err); ok {
+		s = &StatusError{Status: e.HTTPStatusCode, Message: e.Message}
+	}
+	if s == nil || s.Status < 400 {
+		return nil
+	}
+	return s
 }

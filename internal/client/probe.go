@@ -10,8 +10,6 @@ import (
 	"regexp"
 	"strings"
 	"time"
-
-	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 const (
@@ -41,7 +39,7 @@ func (c *HTTP) Get(ctx context.Context, url string) ([]byte, error) {
 		c.detectLlamaCpp(resp)
 	}
 	if resp.StatusCode != http.StatusOK {
-		return nil, statusError{statusFailure(resp)}
+		return nil, readStatus(resp)
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxProbeBytes+1))
 	if len(body) > maxProbeBytes {
@@ -49,11 +47,6 @@ func (c *HTTP) Get(ctx context.Context, url string) ([]byte, error) {
 	}
 	return body, err
 }
-
-// A statusError keeps the server's text out of its message, where a caller might not expect secrets.
-type statusError struct{ *metrics.Failure }
-
-func (e statusError) Error() string { return fmt.Sprintf("status %d", e.Status) }
 
 // A Status is what a server says of itself before a run.
 type Status struct {
@@ -70,14 +63,14 @@ var loading = regexp.MustCompile(`(?i)\b(loading|starting|initiali[sz]ing|warmin
 // Probe asks for the server's models and health.
 func (c *HTTP) Probe(ctx context.Context) (s Status) {
 	notReady := func(err error) bool {
-		e, ok := errors.AsType[statusError](err)
+		e, ok := errors.AsType[*StatusError](err)
 		if ok && e.Status == http.StatusServiceUnavailable && loading.MatchString(e.Message) {
 			s.Loading = e.Message
 		}
 		return s.Loading != ""
 	}
 	body, err := c.Get(ctx, c.resolve("/models"))
-	status, answered := errors.AsType[statusError](err)
+	status, answered := errors.AsType[*StatusError](err)
 	s.Refused = err != nil && (!answered || status.Status == http.StatusUnauthorized || status.Status == http.StatusForbidden)
 	if s.Refused || notReady(err) {
 		return s

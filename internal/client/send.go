@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -77,8 +78,8 @@ func (c *HTTP) attempt(outer context.Context, call Call, rd *reader, o *Outcome)
 
 	if resp.StatusCode/100 != 2 {
 		defer time.AfterFunc(usageWait, cancel).Stop()
-		o.Done, o.Unbilled = time.Since(call.Epoch), resp.StatusCode < 500 || resp.StatusCode == http.StatusServiceUnavailable
-		o.Failure = statusFailure(resp)
+		o.Done = time.Since(call.Epoch)
+		o.refuse(readStatus(resp))
 		return c.refusedLimit(call.Body, o.Failure)
 	}
 	c.read(resp, call, rd, cancel, o)
@@ -100,7 +101,7 @@ func (c *HTTP) request(ctx context.Context, method, url string, body io.Reader) 
 
 func (c *HTTP) read(resp *http.Response, call Call, rd *reader, cancel func(), o *Outcome) {
 	p := &rd.parser
-	p.Reset(c.cfg.API, resp.Header.Get("Content-Type"), call.KeepText)
+	p.Reset(c.cfg.API, resp.Header.Get("Content-Type"), call.ReadOptions)
 	var linger *time.Timer
 	var err error
 	for state := stream.Open; err == nil && state != stream.Failed && !o.ClientHungUp; {
@@ -109,7 +110,7 @@ func (c *HTTP) read(resp *http.Response, call Call, rd *reader, cancel func(), o
 			p.Feed(rd.buf[:n], time.Since(call.Epoch))
 		}
 		now := p.State()
-		o.ClientHungUp = now == stream.Open && call.HangUpAfter > 0 && p.Events() >= call.HangUpAfter && err == nil
+		o.ClientHungUp = now == stream.Open && err == nil && p.Events() > 0 && call.hangsUp(p.Events(), p.Size())
 		if now == state {
 			continue
 		}
@@ -171,18 +172,18 @@ func withoutURL(err error) error {
 	return err
 }
 
-func statusFailure(resp *http.Response) *metrics.Failure {
-	f := &metrics.Failure{Kind: metrics.FailureStatus, Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
-	if resp.StatusCode == http.StatusTooManyRequests {
-		f.Kind = metrics.FailureRateLimited
-	}
+func readStatus(resp *http.Response) *StatusError {
+	f := &StatusError{Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, MaxErrorBytes+1)) // the status is the failure, however the body ends
 	f.Message = stream.ErrorMessage(body)
 	if len(body) > MaxErrorBytes {
 		f.Message = "(error body over the limit of 64 KiB) " + f.Message
 	}
-	if resp.StatusCode/100 == 3 {
+	switch status := resp.StatusCode; {
+	case status/100 == 3:
 		f.Message = "redirects are not followed: set the URL to where this one leads"
+	case (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) && resp.Request != nil:
+		f.Message = fmt.Sprintf("%s %s: %s", resp.Request.Method, resp.Request.URL.EscapedPath(), f.Message)
 	}
 	return f
 }

@@ -3,6 +3,8 @@ package client
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"time"
 
 	openai "github.com/sashabaranov/go-openai"
@@ -35,12 +37,39 @@ type Body struct {
 type Call struct {
 	Body Body
 	// Epoch is the zero of every time in the Outcome.
-	Epoch    time.Time
-	KeepText bool
+	Epoch time.Time
+	stream.ReadOptions
 	// HangUpAfter, if not 0, abandons the reply after that many token events.
 	HangUpAfter int
+	// MaxTokens, if not 0, abandons a reply that is clearly longer, by its events or its text.
+	MaxTokens int
 	// MayResend is asked before a request is sent a second time.
 	MayResend func() bool
+}
+
+// hangsUp reports whether the client leaves a reply that has come this far.
+func (c *Call) hangsUp(events int, size stream.Size) bool {
+	return c.HangUpAfter > 0 && events >= c.HangUpAfter || c.MaxTokens > 0 && max(events, size.MinTokens()) >= c.MaxTokens
+}
+
+// A StatusError is a request that was refused with an HTTP status.
+type StatusError struct {
+	Status     int
+	RetryAfter time.Duration
+	Message    string
+}
+
+// Error keeps the server's text out, as a caller might not expect secrets here.
+func (e *StatusError) Error() string { return fmt.Sprintf("status %d", e.Status) }
+
+// refuse fails o with a status.
+func (o *Outcome) refuse(e *StatusError) {
+	o.Failure = &metrics.Failure{Kind: metrics.FailureStatus, Status: e.Status, RetryAfter: e.RetryAfter, Message: e.Message}
+	if e.Status == http.StatusTooManyRequests {
+		o.Failure.Kind = metrics.FailureRateLimited
+	}
+	const overloaded = 529 // Anthropic's
+	o.Unbilled = e.Status < 500 || e.Status == http.StatusServiceUnavailable || e.Status == overloaded
 }
 
 // An Outcome is what came of a Call.
@@ -50,7 +79,7 @@ type Outcome struct {
 	Failure *metrics.Failure
 	// ContextEnded says that the call's context ended before the reply did.
 	ContextEnded bool
-	// ClientHungUp says that the call's HangUpAfter was reached.
+	// ClientHungUp says that the call's HangUpAfter or MaxTokens was reached.
 	ClientHungUp bool
 	// Unbilled says that the server cannot have run the request.
 	Unbilled bool

@@ -13,6 +13,7 @@ import (
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/seed"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -21,8 +22,8 @@ import (
 const (
 	// TemplateTokens allows for what a chat template adds to a prompt.
 	TemplateTokens = 128
-	// overrunEvents is how far past its limit a reply may run under a budget before it is cut off.
-	overrunEvents = 16
+	// overrunTokens is how far past its limit a reply may run under a budget before it is cut off.
+	overrunTokens = 16
 	// latestCancel is early, as a reply may stop well short of its limit or bundle its tokens.
 	latestCancel = 16
 	cancelStream = 0xca9ce1
@@ -98,15 +99,17 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 		plan.Clock.Heartbeat()
 	}
 	q.Part, q.AskedInput, q.AskedOutput = c.request.Part, c.askedInput, c.reservation.Output
-	finished := Finished{Request: &q, Warmup: c.draw.Warmup, Sized: c.request.InputTokens > 0}
+	finished := Finished{Request: &q, Chat: &c.chat, Warmup: c.draw.Warmup, Sized: c.request.InputTokens > 0}
 	timeout := plan.Scenario.RequestTimeout()
 	if now := time.Since(epoch); now >= q.Due+timeout {
 		q.Sent, q.Done = now, now
 		q.Failure = &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("not sent within %v of being due", timeout)}
+		finished.Reply = new(stream.Reply)
 		run.notify(&finished)
 		return false
 	}
-	if !run.reserve(c.reservation) {
+	hold, err := plan.Account.Reserve(c.reservation)
+	if run.halt(metrics.IncompleteBudget, err); err != nil {
 		return false
 	}
 	finished.Order = int(run.sent.Add(1))
@@ -118,16 +121,16 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 	cancelAfter := c.cancelAfter(q.ID)
 	call := client.Call{
 		Body: c.body, Epoch: epoch, HangUpAfter: cancelAfter, MayResend: run.mayResend,
-		KeepText: plan.CountTokens != nil || q.Turn+1 < c.turns,
+		ReadOptions: stream.ReadOptions{KeepText: plan.CountTokens != nil || q.Turn+1 < c.turns, BurstGap: measure.BurstGap(plan.Clock.Virtual)},
 	}
-	if cancelAfter == 0 && plan.Account.CountsTokens() {
-		call.HangUpAfter = c.reservation.Output + overrunEvents
+	if plan.Account.CountsTokens() {
+		call.MaxTokens = c.reservation.Output + overrunTokens
 	}
 	q.Sent = time.Since(epoch)
 	run.sender.Send(ctx, call, func(o *client.Outcome) {
 		c.fill(&q, o)
-		c.charge(&q, o)
-		finished.Arrivals, finished.MissedCancel = o.Tokens, cancelAfter > 0 && !o.ClientHungUp
+		c.charge(hold, &q, o)
+		finished.Reply, finished.MissedCancel = &o.Reply, cancelAfter > 0 && !o.ClientHungUp
 		run.notify(&finished)
 		if ok = q.Failure == nil; ok && q.Turn+1 < c.turns {
 			// Servers refuse an empty message, as after a reply of tool calls or reasoning alone.
@@ -169,25 +172,28 @@ func (c *conversation) cancelAfter(id int) int {
 	return 1 + rng.IntN(max(1, min(cmp.Or(c.reservation.Output, math.MaxInt)/2, latestCancel)))
 }
 
-func (r *Run) reserve(worst budget.Reservation) bool {
-	err := r.plan.Account.Reserve(worst)
+func (r *Run) mayResend() bool {
+	err := r.plan.Account.Resend()
 	r.halt(metrics.IncompleteBudget, err)
 	return err == nil
 }
 
-// mayResend counts a second attempt as a request. The first used no tokens, so its reservation serves.
-func (r *Run) mayResend() bool { return r.reserve(budget.Reservation{}) }
-
-// charge settles the request with the budget. What the server did not report counts at its worst.
-func (c *conversation) charge(q *metrics.Request, o *client.Outcome) {
-	used := o.Usage
+// Billed is what a request is charged to a budget. What the server did not report counts at its worst.
+func Billed(o *client.Outcome, worst budget.Reservation) measure.Tokens {
+	u := o.Usage
+	used := measure.Tokens{Input: u.Input, Cached: u.Cached, Output: u.Output, Hidden: u.Reasoning}
 	if !o.Unbilled {
-		used.Input = cmp.Or(used.Input, c.reservation.Input)
-		if used.Output == 0 || q.Failure != nil || o.ClientHungUp {
-			used.Output = max(used.Output, c.reservation.Output, q.Events)
+		used.Input = cmp.Or(used.Input, worst.Input)
+		if used.Output == 0 || o.Failure != nil || o.ClientHungUp {
+			used.Output = max(used.Output, worst.Output, len(o.Tokens), o.Size.MinTokens())
 		}
 	}
-	if err := c.run.plan.Account.Settle(c.reservation, used.Input, used.Cached, used.Output); err != nil {
+	used.Hidden = max(o.Hidden, min(used.Hidden, used.Output-worst.Output)) // some servers leave reasoning out of the limit
+	return used
+}
+
+func (c *conversation) charge(hold budget.Hold, q *metrics.Request, o *client.Outcome) {
+	if err := c.run.plan.Account.Settle(hold, Billed(o, c.reservation)); err != nil {
 		c.run.halt(metrics.IncompleteBudget, err)
 		c.run.abort() // the replies in flight would overrun too
 	}

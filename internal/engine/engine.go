@@ -7,9 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	openai "github.com/sashabaranov/go-openai"
+
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -60,8 +63,9 @@ type Observer interface {
 // Finished is a request that has ended. It is valid only during the call of Observe.
 type Finished struct {
 	Request *metrics.Request
-	// Arrivals are the times of its token events.
-	Arrivals []time.Duration
+	// Chat is what was asked, and Reply what came.
+	Chat  *openai.ChatCompletionRequest
+	Reply *stream.Reply
 	// Order numbers the requests from 1 as they were sent, warm-up included. It is 0 for one that timed out unsent.
 	Order  int
 	Warmup bool

@@ -18,6 +18,7 @@ import (
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -57,7 +58,7 @@ func (c *collector) Observe(f *Finished) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	kept := *f
-	kept.Request, kept.Arrivals = new(*f.Request), slices.Clone(f.Arrivals)
+	kept.Request, kept.Chat, kept.Reply = new(*f.Request), nil, &stream.Reply{Tokens: slices.Clone(f.Reply.Tokens)}
 	c.seen = append(c.seen, kept)
 	return len(c.seen) == c.stopAt
 }
@@ -78,9 +79,10 @@ func TestObserversGetEachRequest(t *testing.T) {
 	require.NoError(t, summary.Err)
 	require.Len(t, seen, 3)
 	assert.True(t, seen[0].Warmup)
-	assert.Equal(t, Finished{Order: 3, Arrivals: []time.Duration{210 * ms, 220 * ms}, Request: &metrics.Request{
+	assert.Equal(t, Finished{Order: 3, Reply: &stream.Reply{Tokens: []time.Duration{210 * ms, 220 * ms}}, Request: &metrics.Request{
 		ID: 1, Due: 110 * ms, Sent: 110 * ms, First: 210 * ms, FirstAnswer: 210 * ms, Done: 220 * ms, Answered: true,
 		Events: 2, Silence: 10 * ms, SilenceAt: 210 * ms, SilenceAfter: 1, InputTokens: 3, OutputTokens: 2, AskedInput: 2, AskedOutput: 2,
+		TextBytes: 2, FirstBytes: 1, FirstEvents: 1,
 	}}, seen[2])
 	assert.Equal(t, 110*ms, summary.Started.Sub(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)), "the clock starts after the warm-up")
 }
@@ -152,7 +154,7 @@ func TestATagStartsEveryTurnOnce(t *testing.T) {
 	}
 	var prompts []string
 	execute(t, plan, func(ctx context.Context, chat openai.ChatCompletionRequest, emit func(string, bool)) (client.BackendReply, error) {
-		prompts = append(prompts, promptText(&chat))
+		prompts = append(prompts, PromptText(&chat))
 		return model(ctx, chat, emit)
 	}, 0)
 	assert.Equal(t, []string{"tag prompt 7", "tag prompt 7\nww\nprompt 7"}, prompts)

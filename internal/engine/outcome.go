@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -23,6 +24,7 @@ func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
 		if o.Answered {
 			q.FirstAnswer = o.FirstAnswer
 		}
+		q.FirstEvents, q.FirstBytes = int32(o.First.Events), int32(min(o.First.Bytes, math.MaxInt32))
 		findSilence(q, o.Tokens)
 	}
 	q.Server = metrics.ServerTiming{Queue: o.Timings.Queue, Prefill: o.Timings.Prefill}
@@ -34,6 +36,7 @@ func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
 	if q.Failure != nil {
 		return
 	}
+	q.TextBytes, q.CachedUnknown = int32(min(o.Size.Bytes, math.MaxInt32)), !o.CachedReported
 	countTokens := c.run.plan.CountTokens
 	if q.OutputEstimated = q.OutputTokens == 0; q.OutputEstimated {
 		if q.OutputTokens = q.Events; countTokens != nil {
@@ -42,7 +45,7 @@ func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
 	}
 	if q.InputEstimated = q.InputTokens == 0; q.InputEstimated {
 		if q.InputTokens = q.AskedInput; countTokens != nil {
-			q.InputTokens = max(0, countTokens(promptText(&c.chat)))
+			q.InputTokens = max(0, countTokens(PromptText(&c.chat)))
 		}
 	}
 }
@@ -62,8 +65,8 @@ func (c *conversation) failure(q *metrics.Request, o *client.Outcome) *metrics.F
 		return &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("no end after %v (Scenario.Timeout) and %s",
 			timeout, text.Count(len(o.Tokens), "token event"))}
 	default:
-		// Secrets go before the cut, which could leave half of one.
-		f.Message = strings.Clone(text.Cut(c.run.plan.Redact(f.Message), MaxMessage))
+		// Secrets go before the final cut, which could leave half of one.
+		f.Message = strings.Clone(text.Cut(c.run.plan.Redact(text.Cut(f.Message, 16*MaxMessage)), MaxMessage))
 		if o.OutOfSockets {
 			f.Kind = metrics.FailureInterrupted
 		}

@@ -36,7 +36,7 @@ func (r *Request) validate() error {
 
 // Words counts the words of the prompt.
 func (r *Request) Words() (n int) {
-	for range strings.FieldsSeq(promptText(&r.Chat)) {
+	for range strings.FieldsSeq(PromptText(&r.Chat)) {
 		n++
 	}
 	return n
@@ -53,7 +53,8 @@ func withTag(tag string, messages []openai.ChatCompletionMessage) []openai.ChatC
 	return messages
 }
 
-func promptText(chat *openai.ChatCompletionRequest) string {
+// PromptText joins the text of all the messages.
+func PromptText(chat *openai.ChatCompletionRequest) string {
 	var texts []string
 	for _, m := range chat.Messages {
 		texts = append(texts, m.Content)

@@ -24,6 +24,8 @@ type Scenario struct {
 	Timeout         time.Duration
 	CancelShare     float64
 	Seed            uint64
+	// Parts are the kinds of traffic that the workload says it has, if it says.
+	Parts []string
 }
 
 // RequestTimeout is the limit on one request.

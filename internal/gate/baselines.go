@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/streamslo/streamslo/internal/atomicfile"
 	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
@@ -27,6 +28,9 @@ func (g *Gate) checkBaselines(s engine.Scenario, slos []judge.SLO) error {
 				return err
 			}
 			continue
+		}
+		if err := atomicfile.CheckDir(filepath.Dir(b.Path)); err != nil {
+			return fmt.Errorf("baseline %s cannot be written (%w): give another path", b.Path, err)
 		}
 		path, _ := filepath.Abs(b.Path)
 		me := fmt.Sprintf("%s (%v)", g.Test.Name, s.Load)

@@ -143,7 +143,7 @@ func (c *comparison) judge(looks int) (base, candidate *metrics.Result) {
 	base.Test.Exploratory = true
 	if base.Incomplete == "" {
 		for _, v := range judge.OnRun(base, verdicts) {
-			v.Name, v.Subject = v.Name+" of the base", "" // a Subject would mean the candidate's own run
+			v.Name, v.Subject = v.Name+" of the base", metrics.SubjectBase
 			verdicts = append(verdicts, v)
 		}
 	} else if candidate.Incomplete == "" {

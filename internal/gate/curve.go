@@ -46,12 +46,22 @@ func (session *Session) step(ctx context.Context, s engine.Scenario, sustain boo
 		o.prompts, t.warmedUp = &engine.Prompts{Salt: salt, Tag: tag(salt)}, false
 	}
 	r, err := session.run(ctx, s, o)
-	if err == nil && sustain && r.Passed() {
-		if v := judge.Sustained(r); v.Status != metrics.Pass {
+	if err != nil {
+		return nil, err
+	}
+	var onLoad []metrics.Verdict
+	if sustain {
+		if session.usualFailures == nil {
+			session.usualFailures = new(judge.FailedShare(r))
+		}
+		onLoad = append(onLoad, judge.Served(r, session.slos, *session.usualFailures), judge.Sustained(r))
+	}
+	for _, v := range append(onLoad, judge.LoadReached(r, s.Load.SteadyRate())) {
+		if r.Passed() && v.Status != metrics.Pass {
 			r.Verdicts = append(r.Verdicts, v)
 		}
 	}
-	return r, err
+	return r, nil
 }
 
 // tag is a word that differs with the salt and is always as long.

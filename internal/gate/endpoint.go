@@ -14,7 +14,6 @@ import (
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/stream"
-	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -34,6 +33,7 @@ type Endpoint struct {
 	ReadyTimeout       time.Duration
 	CountTokens        func(string) int
 	Backend            client.GenerateFunc
+	Live               bool
 	Origin
 }
 
@@ -64,9 +64,14 @@ func apiChoices(spell func(string) string) string {
 	return strings.Join(names[:last], ", ") + " or " + names[last]
 }
 
-func (e *Endpoint) redactor() text.Redactor {
-	u, _ := url.Parse(e.URL)
-	return client.Redactor(u, e.APIKey, e.Header)
+func (e *Endpoint) redactor() *client.Secrets {
+	s := &client.Secrets{Model: e.Model}
+	s.HideKey(e.APIKey)
+	s.AddURL(e.URL)
+	s.AddURL(e.MetricsURL)
+	s.AddHeader(e.Header)
+	s.AddBody(e.Body)
+	return s
 }
 
 // Describe returns what a Result keeps of the endpoint, with no secrets.
@@ -101,8 +106,8 @@ func (e *Endpoint) ParseURL() (*url.URL, error) {
 // live reports whether the endpoint is outside the test's control, so that results may not be cached.
 func (e *Endpoint) live() bool {
 	u, err := e.ParseURL()
-	if e.FromEnv || err != nil {
-		return e.FromEnv
+	if declared := e.FromEnv || e.Live; declared || err != nil {
+		return declared
 	}
 	addr, err := netip.ParseAddr(u.Hostname())
 	return !strings.EqualFold(u.Hostname(), "localhost") && (err != nil || !addr.IsLoopback())

@@ -3,8 +3,6 @@ package gate
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"hash/fnv"
 	"sync"
 	"time"
 
@@ -31,7 +29,7 @@ type runOptions struct {
 func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenario, o runOptions) (*metrics.Result, error) {
 	defer conn.sender.CloseIdle()
 	e := &conn.endpoint
-	r := &metrics.Result{Scenario: s.Describe(), Target: e.Describe(), Virtual: conn.clock.Virtual}
+	r := &metrics.Result{Scenario: s.Describe(), Target: e.Describe(), Virtual: conn.clock.Virtual, StageSpans: s.Load.StageSpans()}
 	plan := t.plan(conn, s, o)
 
 	server := serverWatch{conn: conn}
@@ -56,6 +54,10 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	giveUp := &giveUp{canStillPass: o.canStillPass, about: *r}
 	giveUp.about.Test = t.gate.Test
 	observers := []engine.Observer{recorder, warner, earlyStop, giveUp, &progress}
+	cache := new(cacheWatch)
+	if o.prompts == nil { // otherwise another run, or another shard, is meant to have filled the cache
+		observers = append(observers, cache)
+	}
 	if log := t.gate.requestLog(); log != nil && !r.Virtual {
 		observers = append(observers, log)
 	}
@@ -73,13 +75,16 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	r.Scenario.Workload = workloadDigest(r)
 	measure.Warn(r, conn.warnings...)
 	warner.warn(r, conn, s)
+	cache.warn(r)
 	earlyStop.finish(r, s)
 	if h := measure.HealthOf(r); h.UnderDelivered() {
-		measure.Warn(r, measure.Warning{Kind: metrics.WarningSlowGenerator, Text: h.String()})
+		measure.Warn(r, measure.Warning{Kind: metrics.WarningSlowGenerator, Text: h.Doubt()})
 	}
 	err := cmp.Or(summary.Err, giveUp.err(r, s), context.Cause(ctx))
 	if err != nil {
 		r.Incomplete, r.IncompleteReason = conn.redact(err.Error()), engine.ReasonOf(err)
+	} else if o.share == nil {
+		measure.Warn(r, loadWarnings(r, s)...)
 	}
 	return r, err
 }
@@ -120,7 +125,7 @@ func (rec *recorder) Observe(f *engine.Finished) bool {
 	if !f.Warmup {
 		rec.mu.Lock()
 		defer rec.mu.Unlock()
-		rec.requests.Add(f.Request, f.Arrivals)
+		rec.requests.Add(f.Request, f.Reply.Tokens)
 	}
 	return false
 }
@@ -140,16 +145,4 @@ func (rec *recorder) fill(r *metrics.Result) {
 			seen[kind] = true
 		}
 	}
-}
-
-// workloadDigest tells workloads apart by what their first requests asked for. It skips
-// later turns, whose size depends on the answers, and does not depend on the salt.
-func workloadDigest(r *metrics.Result) string {
-	h := fnv.New32a()
-	for i := range min(len(r.Requests), 16) {
-		if q := &r.Requests[i]; q.ID == i && q.Turn == 0 {
-			fmt.Fprintln(h, q.Part, q.AskedInput, q.AskedOutput)
-		}
-	}
-	return fmt.Sprintf("%08x", h.Sum32())
 }

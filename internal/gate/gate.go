@@ -65,6 +65,8 @@ type Session struct {
 	gate   *Gate
 	target *target
 	slos   []judge.SLO
+	// usualFailures is the share of requests that failed at the lowest rate of a search.
+	usualFailures *float64
 }
 
 // Open checks the input and reaches the target.
@@ -77,7 +79,7 @@ func (g *Gate) Open(ctx context.Context, t Target, s engine.Scenario, slos []jud
 		return nil, err
 	}
 	targets[0].canStillPass = canStillPass(s, slos)
-	return &Session{g, targets[0], slos}, nil
+	return &Session{gate: g, target: targets[0], slos: slos}, nil
 }
 
 // Measure makes a run without judging it. The Result is nil if the input was refused.
@@ -86,8 +88,10 @@ func (session *Session) Measure(ctx context.Context, s engine.Scenario) (*metric
 }
 
 // Judge pools runs that followed one another, and judges them as one.
-func (session *Session) Judge(runs ...*metrics.Result) *metrics.Result {
-	return session.gate.judge(measure.Chain(runs...), session.slos)
+func (session *Session) Judge(s engine.Scenario, runs ...*metrics.Result) *metrics.Result {
+	r := measure.Chain(runs...)
+	hashWorkload(r, s, conversations(runs[0]), session.slos)
+	return session.gate.judge(r, session.slos)
 }
 
 func (session *Session) run(ctx context.Context, s engine.Scenario, o runOptions) (*metrics.Result, error) {
@@ -95,6 +99,7 @@ func (session *Session) run(ctx context.Context, s engine.Scenario, o runOptions
 	if r == nil {
 		return nil, err
 	}
+	hashWorkload(r, s, conversations(r), session.slos)
 	return session.gate.judge(r, session.slos), nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -23,7 +24,7 @@ func TestProgress(t *testing.T) {
 		p.Observe(&engine.Finished{Request: new(metrics.Request), Warmup: true})
 		p.start(&out, plan, price, func() int { return 3 })
 
-		require.NoError(t, plan.Account.Settle(budget.Reservation{}, 50, 0, 200))
+		require.NoError(t, plan.Account.Settle(budget.Hold{}, measure.Tokens{Input: 50, Output: 200}))
 		p.Observe(&engine.Finished{Request: &metrics.Request{First: time.Second, Events: 1}})
 		p.Observe(&engine.Finished{Request: &metrics.Request{Failure: new(metrics.Failure)}})
 		time.Sleep(11 * time.Second)

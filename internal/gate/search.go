@@ -53,8 +53,9 @@ func (g *Gate) Search(ctx context.Context, t Target, s engine.Scenario, from, to
 		return found, err
 	}
 
-	var broke float64 // the lowest load that did not pass
-	for level := span.From; level > 0; level = nextLevel(found.Capacity, broke, span.To, from.Closed()) {
+	var failed []float64 // the loads that did not pass, the lowest last
+	rerun := map[float64]bool{}
+	for level := span.From; level > 0; {
 		s.Load = from.At(level)
 		r, err := session.step(ctx, s, !from.Closed())
 		if err != nil {
@@ -62,11 +63,23 @@ func (g *Gate) Search(ctx context.Context, t Target, s engine.Scenario, from, to
 		}
 		r.Test.Exploratory = true
 		found.Runs = append(found.Runs, r)
+		again := rerun[level]
+		if again {
+			failed = failed[:len(failed)-1]
+		}
 		if r.Passed() {
 			found.Capacity, found.Best = level, r
-		} else if broke = level; !judge.ReflectsServer(r) {
+		} else if failed = append(failed, level); !again && !judge.ReflectsServer(r) {
 			found.Capacity, found.Best = 0, nil
 			break
+		}
+		var lowestFailed float64
+		if len(failed) > 0 {
+			lowestFailed = failed[len(failed)-1]
+		}
+		// On the real clock one slow spell can fail a load, so the failure that bounds the answer is run again.
+		if level = nextLevel(found.Capacity, lowestFailed, span.To, from.Closed()); level == 0 && !r.Virtual && !rerun[lowestFailed] {
+			level, rerun[lowestFailed] = lowestFailed, true
 		}
 	}
 	found.AtCeiling = found.Capacity == span.To

@@ -53,6 +53,9 @@ func (w *serverWatch) finish(ctx context.Context, r *metrics.Result) {
 				answered++
 			}
 		}
+		if answered == 0 {
+			return // the failures say why
+		}
 		r.Server, w.err = servermetrics.Change(w.before, after, answered)
 	}
 	if w.err != nil {

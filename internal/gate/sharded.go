@@ -94,6 +94,8 @@ func (g *Gate) Merge(job shard.Job, e Endpoint, slos []judge.SLO) (*metrics.Resu
 	}
 	r := set.Pooled
 	r.Scenario.Workload = workloadDigest(r)
+	hashWorkload(r, job.Scenario, conversations(r), slos)
+	measure.Warn(r, loadWarnings(r, job.Scenario)...)
 	if e.MetricsURL != "" {
 		measure.Warn(r, noServerMetrics("a sharded run does not read them"))
 	}

@@ -3,8 +3,10 @@ package gate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/streamslo/streamslo/internal/atomicfile"
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
@@ -46,7 +48,7 @@ type target struct {
 }
 
 // check reports, without sending anything, why s cannot be run on the targets. It is the only check before a run.
-// It puts each live endpoint under the environment's budget.
+// It puts each live endpoint, and each Backend on the real clock, under the environment's budget.
 func (g *Gate) check(s engine.Scenario, fits fitFunc, targets ...Target) error {
 	if err := errors.Join(g.Env.Err, g.Env.shardErr, s.Validate()); err != nil {
 		return err
@@ -59,17 +61,20 @@ func (g *Gate) check(s engine.Scenario, fits fitFunc, targets ...Target) error {
 			continue
 		}
 		var budgetErr error
-		if e.EnvBudget == nil && e.live() {
+		if e.EnvBudget == nil && (e.live() || e.Backend != nil && !g.Virtual) {
 			e.EnvBudget, budgetErr = g.Env.budget, g.Env.budgetErr
 		}
 		switch err := errors.Join(e.validate(), fits(e.Price), budgetErr); {
 		case err != nil:
 			return err
-		case g.Virtual && !e.inMemory():
+		case g.Virtual && (e.Live || !e.inMemory()):
 			return errors.New("a real socket takes no time inside a synctest bubble: use an endpoint that Serve made there, or leave the bubble")
 		case g.Cacheable && e.live():
 			return errors.New("go test would cache this live run, and later report ok without reaching the server: add -count=1")
 		}
+	}
+	if err := atomicfile.CheckDir(g.Env.ReportDir); err != nil {
+		return fmt.Errorf("reports cannot be written (%w): set PERFTEST_REPORT_DIR to a writable directory", err)
 	}
 	return nil
 }
@@ -82,7 +87,7 @@ func (g *Gate) open(ctx context.Context, s engine.Scenario, fits fitFunc, target
 	if err := g.check(s, fits, targets...); err != nil {
 		return nil, err
 	}
-	if len(liveHosts(targets)) > 0 {
+	if slices.ContainsFunc(targets, func(t Target) bool { return t.Endpoint != nil && t.Endpoint.live() }) {
 		g.Test.Rerun += " -count=1"
 	}
 	return g.reach(ctx, fits, false, targets...)

@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/streamslo/streamslo/internal/engine"
@@ -30,6 +32,7 @@ type warner struct {
 	mu                                              sync.Mutex
 	longOutput, shortOutput, longInput, shortInput  tally
 	estimated, resent, capped, warmup, missedCancel tally
+	blank, textless                                 tally
 }
 
 func (w *warner) Observe(f *engine.Finished) bool {
@@ -48,10 +51,20 @@ func (w *warner) Observe(f *engine.Finished) bool {
 	w.missedCancel.addIf(f.MissedCancel, q)
 	w.estimated.addIf(q.OutputEstimated || q.InputEstimated, q)
 	w.longOutput.addIf(q.AskedOutput > 0 && q.OutputTokens > q.AskedOutput+1, q) // some servers count an end-of-text token
-	w.shortOutput.addIf(f.Sized && !q.OutputEstimated && q.OutputTokens < q.AskedOutput/2, q)
+	w.shortOutput.addIf(f.Sized && longest(q) < q.AskedOutput/2, q)
+	w.blank.addIf(q.TextBytes > 0 && f.Reply.Size.Words == 0, q)
+	w.textless.addIf(measure.Overcounted(q), q)
 	w.longInput.addIf(f.Sized && !q.InputEstimated && q.InputTokens > q.AskedInput*3/2+engine.TemplateTokens, q)
 	w.shortInput.addIf(!q.InputEstimated && q.InputTokens < q.AskedInput*4/5, q)
 	return false
+}
+
+// longest is the most tokens that q's reply is likely to have had. With no usage, events may bundle them.
+func longest(q *metrics.Request) int {
+	if q.OutputEstimated {
+		return max(q.OutputTokens, int(q.TextBytes)/2)
+	}
+	return q.OutputTokens
 }
 
 // warn adds the run's warnings to r.
@@ -71,6 +84,10 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 	}
 	output(w.longOutput, metrics.WarningLongOutput, "longer than their limit", "the server may ignore that field; see Endpoint.LimitField")
 	output(w.shortOutput, metrics.WarningShortOutput, "under half the length asked for", `where the server has it, set "ignore_eos" in Endpoint.Body`)
+	warn(w.blank.n > 0, metrics.WarningBlankOutput, "%d of %d replies were only white space", w.blank.n, total)
+	warn(w.textless.n > 0, metrics.WarningTextless, "in %d of %d replies the server counted tokens that came with no text (one had %d tokens in %d bytes): "+
+		`they may be hidden reasoning, or special tokens, to which vLLM gives text if Endpoint.Body has "skip_special_tokens": false`,
+		w.textless.n, total, w.textless.first.OutputTokens, w.textless.first.TextBytes)
 	input(w.longInput, metrics.WarningLongInput, "more", "its tokenizer splits these words, or it adds to the prompt")
 	input(w.shortInput, metrics.WarningShortInput, "fewer", "it may be cutting prompts to its context size")
 
@@ -81,15 +98,42 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 	warn(renamed, metrics.WarningResent, "the server refused max_tokens, so max_completion_tokens was sent: set Endpoint.LimitField to spare the first requests a round trip")
 	warn(w.resent.n > 0 && !renamed, metrics.WarningResent, "%d of %d requests were sent again because the server had closed their connection, "+
 		"and connections were then used once: latency includes the redial, and a handshake for every later request", w.resent.n, total)
-	warn(w.capped.n > 0 && s.Load.Cap == 0, metrics.WarningLoad,
+	warn(w.capped.n > 0 && s.Load.Cap == 0, metrics.WarningOverload,
 		"%d of %d requests waited because %d were in flight: the server is not keeping up; see Load.MaxInFlight", w.capped.n, total, load.DefaultCap)
 	warn(w.warmup.n > 0, metrics.WarningWarmupFailed, "%s failed, the first with %v", text.Count(w.warmup.n, "warm-up request"), w.warmup.first.Failure)
-	warn(r.Scenario.Users > s.Requests && s.Requests > 0, metrics.WarningLoad,
-		"only %d of the %d users had a request to send: raise Scenario.Requests", s.Requests, r.Scenario.Users)
 	warn(w.missedCancel.n > 0, metrics.WarningNotCancelled,
 		"%d of %d requests ended before their user could cancel, so fewer were cancelled than Scenario.CancelShare asks", w.missedCancel.n, total)
 	if p := conn.endpoint.Price; p.PerHour == 0 && p != (metrics.Price{}) {
 		warn(p.InputPerMtok == 0, metrics.WarningPrice, "Price.InputPerMtok is not set, so input counts as free in costs and budgets")
 		warn(p.OutputPerMtok == 0, metrics.WarningPrice, "Price.OutputPerMtok is not set, so output counts as free in costs and budgets")
 	}
+}
+
+// loadWarnings says where a whole run's load was not the one declared.
+func loadWarnings(r *metrics.Result, s engine.Scenario) (all []measure.Warning) {
+	add := func(kind metrics.WarningKind, text string) {
+		if text != "" {
+			all = append(all, measure.Warning{Kind: kind, Text: text})
+		}
+	}
+	if s.Load.Closed() || s.Load.SteadyRate() {
+		add(metrics.WarningLoad, measure.Shortfall(r, 0.5))
+		add(metrics.WarningOverload, measure.Overload(r))
+	}
+	stages := map[string]bool{}
+	for i := range r.Requests {
+		stages[r.Requests[i].Stage] = true
+	}
+	for _, seg := range s.Load.Segments {
+		if s.Load.Staged && !stages[seg.Name] && seg.From+seg.To > 0 {
+			add(metrics.WarningLoad, fmt.Sprintf("stage %q got no request: make it longer, or raise its load", seg.Name))
+		}
+	}
+	parts := measure.Parts(r)
+	for _, part := range s.Parts {
+		if !slices.Contains(parts, part) && !r.StoppedEarly {
+			add(metrics.WarningLoad, fmt.Sprintf("part %q got no request: raise its Weight, or send more requests", part))
+		}
+	}
+	return all
 }

@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -48,7 +49,7 @@ func (b Baseline) Judge(r *metrics.Result, read func(path string) (*baseline.Fil
 		return v
 	}
 	f, err := read(b.Path)
-	var stored []infer.Run
+	var stored []baseline.Run
 	if err == nil {
 		stored, err = b.stored(f, r)
 	}
@@ -59,10 +60,59 @@ func (b Baseline) Judge(r *metrics.Result, read func(path string) (*baseline.Fil
 	case r.StoppedEarly:
 		return inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, so it is not the baseline's scenario: drop StopWhenDecided")
 	}
-	return guarded(r, func(r *metrics.Result) metrics.Verdict { return b.compare(r, stored) })
+	// An older version stored only the value, and took a stage's rates over the span of its requests.
+	older := stored[len(stored)-1].Tokens.X == 0
+	if older {
+		r = new(*r)
+		r.StageSpans = nil
+	}
+	if v = guarded(r, func(r *metrics.Result) metrics.Verdict { return b.compare(r, inferRuns(stored)) }); v.Status != metrics.Pass {
+		return v
+	}
+	val, _ := b.Stat.Of(r)
+	base, now := storedProfile(stored, r.Virtual), profileOf(r, b.Stat, val.X)
+	if older {
+		// Nothing is known of how its replies looked, so only a figure that has moved is questioned.
+		gain := -b.difference().change(base.value, now.value).Estimate
+		if gain == 0 || !r.Virtual && gain <= b.Tolerance {
+			now.buffering = ""
+		}
+		if asked := meanLimit(r, b.Stat); gain > b.Tolerance && now.tokens.Value < asked/2 {
+			base.tokens.Value = asked
+		}
+	}
+	return b.difference().alike(v, base, now)
 }
 
-func (b Baseline) stored(f *baseline.File, r *metrics.Result) ([]infer.Run, error) {
+func storedProfile(runs []baseline.Run, virtual bool) (p profile) {
+	if virtual {
+		runs = runs[len(runs)-1:]
+	}
+	var lengths []float64
+	for _, run := range runs {
+		p.value += run.Value.X / float64(len(runs))
+		p.paced += cmp.Or(run.Paced.X, run.Value.X) / float64(len(runs))
+		if run.Tokens.X > 0 {
+			lengths = append(lengths, run.Tokens.X)
+		}
+	}
+	if len(lengths) > 0 {
+		p.tokens = infer.MeanRun(lengths)
+	}
+	return p
+}
+
+func meanLimit(r *metrics.Result, s measure.Stat) float64 {
+	var sum, n float64
+	for i := range r.Requests {
+		if q := &r.Requests[i]; s.Covers(q) {
+			sum, n = sum+float64(q.AskedOutput), n+1
+		}
+	}
+	return sum / n
+}
+
+func (b Baseline) stored(f *baseline.File, r *metrics.Result) ([]baseline.Run, error) {
 	var runs []baseline.Run
 	err := f.Matches(r)
 	if err == nil {
@@ -71,7 +121,7 @@ func (b Baseline) stored(f *baseline.File, r *metrics.Result) ([]infer.Run, erro
 	if err != nil {
 		return nil, fmt.Errorf("baseline %s %w", b.Path, err)
 	}
-	return inferRuns(runs), nil
+	return runs, nil
 }
 
 func inferRuns(runs []baseline.Run) []infer.Run {

@@ -131,17 +131,11 @@ func (t Threshold) conclude(v *metrics.Verdict, d infer.Decision, samples, more,
 	}
 }
 
-// clustering warns of SLOs whose statistical test assumes an independence that the run lacks.
-func clustering[S SLO](r *metrics.Result, slos []S) (warnings []measure.Warning) {
-	for _, slo := range slos {
-		t := embedded(slo).threshold
-		if t == nil || t.validate() != nil {
-			continue
-		}
-		if _, counted := t.allowedShare(); counted && (t.Confident || r.StoppedEarly) && infer.Clustered(t.breaches(r)) {
-			warnings = append(warnings, measure.Warningf(metrics.WarningClustered, "the breaches of %s are clustered, as queueing or a slow spell makes them: "+
-				"requests are not independent, so the verdict is less sure than its confidence says; run for longer", t.Stat.Name()))
-		}
+// clustering warns if the SLO's statistical test assumes an independence that the run lacks.
+func (t Threshold) clustering(r *metrics.Result) []measure.Warning {
+	if _, counted := t.allowedShare(); !counted || !t.Confident && !r.StoppedEarly || !infer.Clustered(t.breaches(r)) {
+		return nil
 	}
-	return warnings
+	return []measure.Warning{measure.Warningf(metrics.WarningClustered, "the breaches of %s are clustered, as queueing or a slow spell makes them: "+
+		"requests are not independent, so the verdict is less sure than its confidence says; run for longer", t.Stat.Name())}
 }

@@ -99,7 +99,7 @@ func usable(v *metrics.Verdict, s measure.Stat, r *metrics.Result) (measure.Valu
 		err = val.Partial
 	}
 	if err != nil {
-		v.Reason, v.Detail = metrics.ReasonMissingData, err.Error()
+		*v = missingData(*v, err)
 		return val, false
 	}
 	v.Got = s.Metric.Unit.Format(val.X)
@@ -148,10 +148,10 @@ func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metric
 	// Pauses hit both sides and are in the interval. Load that was never sent is not.
 	for _, r := range []*metrics.Result{allBase, allCandidate} {
 		if h := measure.HealthOf(r); h.UnderDelivered() {
-			return inconclusive(v, metrics.ReasonSlowGenerator, h.String())
+			return inconclusive(v, metrics.ReasonSlowGenerator, h.Doubt())
 		}
 	}
-	return v
+	return d.alike(v, profileOf(allBase, d.Stat, was.X), profileOf(allCandidate, d.Stat, now.X))
 }
 
 func (d Difference) paired(base, candidate []*metrics.Result, looks int) infer.Change {

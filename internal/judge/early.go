@@ -71,7 +71,7 @@ func NewDecider[S SLO](slos []S, openLoop bool) *Decider {
 	for _, slo := range slos {
 		if t := builtIn(slo).threshold; t != nil {
 			d.tests = append(d.tests, t.newTest())
-		} else {
+		} else if !isNoWarnings(slo) {
 			d.needAll++
 		}
 	}
@@ -110,6 +110,9 @@ func neverPassEarly[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdi
 		return nil
 	}
 	for i, slo := range slos {
+		if isNoWarnings(slo) {
+			continue
+		}
 		if t := builtIn(slo).threshold; t != nil && t.validate() == nil {
 			x := t.newTest()
 			if x.sequential != nil || x.decision == infer.Pass || t.strict() && verdicts[i].Status == metrics.Fail {
@@ -117,7 +120,7 @@ func neverPassEarly[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdi
 			}
 		}
 		warnings = append(warnings, measure.Warningf(metrics.WarningEarlyStop, "%s can never pass early, so it kept the run going to its ceiling: "+
-			"only percentiles, ErrorRate and Goodput that allow some breaches can", verdicts[i].Name))
+			"only percentiles, ErrorRate and Goodput that allow some breaches can, and not inside a type of your own", verdicts[i].Name))
 	}
 	return warnings
 }

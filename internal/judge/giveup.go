@@ -10,35 +10,41 @@ import (
 // opening describes the run and holds the first of those requests. total is the number planned, or 0 if unknown.
 func CanStillPass[S SLO](slos []S, opening *metrics.Result, n, total int) bool {
 	for _, slo := range slos {
-		switch h := builtIn(slo); {
-		case h.baseline != nil:
-			if h.baseline.Stat.Metric.CoversFailures {
+		h := embedded(slo)
+		if builtIn(slo) == (Handle{}) { // a user's own
+			v, answered := askEarly(slo, opening)
+			switch {
+			case !answered:
 				return true
+			case !v.CoversFailures:
+				continue
+			case h.threshold == nil || v.Status != h.threshold.Check(opening).Status:
+				return true // it does not go by a threshold that it embeds
 			}
-		case h.threshold == nil:
-			if mayCoverFailures(slo, opening) {
-				return true
-			}
-		case h.threshold.Stat.Metric.CoversFailures:
-			s := h.threshold.Stat
-			share, counted := h.threshold.allowedShare()
-			if !counted || s.Part != "" || s.Stage != "" || share >= 1 || share > 0 && total == 0 || share*float64(total) > float64(n)-1e-9 {
-				return true
-			}
+		}
+		if h.baseline != nil && h.baseline.Stat.Metric.CoversFailures || h.threshold != nil && h.threshold.allowsFailures(n, total) {
+			return true
 		}
 	}
 	return false
 }
 
-// mayCoverFailures asks a user's SLO. It was written for a finished run, so it may panic on this
+func (t Threshold) allowsFailures(n, total int) bool {
+	s := t.Stat
+	share, counted := t.allowedShare()
+	return s.Metric.CoversFailures &&
+		(!counted || s.Part != "" || s.Stage != "" || share >= 1 || share > 0 && total == 0 || share*float64(total) > float64(n)-1e-9)
+}
+
+// askEarly asks a user's SLO. It was written for a finished run, so it may panic on this
 // one or stop its goroutine. The run then goes on, and the SLO gets its turn at the end.
-func mayCoverFailures(slo SLO, opening *metrics.Result) bool {
-	covers := true
+func askEarly(slo SLO, opening *metrics.Result) (v metrics.Verdict, answered bool) {
 	var asking sync.WaitGroup
 	asking.Go(func() {
 		defer func() { _ = recover() }()
-		covers = slo.Check(opening).CoversFailures
+		v = slo.Check(opening)
+		answered = true
 	})
 	asking.Wait()
-	return covers
+	return v, answered
 }

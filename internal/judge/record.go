@@ -68,8 +68,10 @@ func (b Baseline) fitToRecord(r *metrics.Result) metrics.Verdict {
 	case !ok:
 	case math.IsInf(val.X, 0):
 		return inconclusive(v, metrics.ReasonFailedRequests, "baseline not written: failed requests make it infinite")
+	case failedShare(r, b.Stat) > 0.5:
+		return inconclusive(v, metrics.ReasonFailedRequests, "baseline not written: most requests failed")
 	case h.UnderDelivered():
-		return inconclusive(v, metrics.ReasonSlowGenerator, "baseline not written: "+h.String())
+		return inconclusive(v, metrics.ReasonSlowGenerator, "baseline not written: "+h.Doubt())
 	default:
 		v.Status = metrics.Pass
 	}
@@ -81,6 +83,10 @@ func (b Baseline) AddRun(f *baseline.File, r *metrics.Result) string {
 	val, _ := b.Stat.Of(r) // fitToRecord has checked it
 	name, duration, run := b.Stat.Name(), b.Stat.Metric.Unit == measure.Nanos, b.run(val)
 	entry := baseline.Run{Value: baseline.Number{X: run.Value, Duration: duration}}
+	p := profileOf(r, b.Stat, val.X)
+	if entry.Tokens.X = p.tokens.Value; p.paced != p.value && !math.IsInf(p.paced, 0) {
+		entry.Paced = baseline.Number{X: p.paced, Duration: duration}
+	}
 	runs, _ := f.Runs(name, duration)
 	was := ""
 	if len(runs) > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -15,17 +16,26 @@ import (
 // All returns a copy of r with a verdict for each SLO, in order, and then those on the run itself.
 func All[S SLO](r *metrics.Result, slos []S) *metrics.Result {
 	verdicts := make([]metrics.Verdict, len(slos))
-	for i, slo := range slos {
-		if SLO(slo) == nil {
-			verdicts[i] = inconclusive(verdicts[i], metrics.ReasonInvalid, "it is nil: remove it")
-		} else {
-			verdicts[i] = slo.Check(r)
+	check := func(r *metrics.Result, onWarnings bool) {
+		for i, slo := range slos {
+			if SLO(slo) == nil {
+				verdicts[i] = inconclusive(verdicts[i], metrics.ReasonInvalid, "it is nil: remove it")
+			} else if isNoWarnings(slo) == onWarnings {
+				verdicts[i] = slo.Check(r)
+			}
+			verdicts[i].Name = cmp.Or(verdicts[i].Name, fmt.Sprintf("SLO %d", i+1))
 		}
-		verdicts[i].Name = cmp.Or(verdicts[i].Name, fmt.Sprintf("SLO %d", i+1))
 	}
-	judged := AttachVerdicts(r, verdicts)
-	measure.Warn(judged, slices.Concat(clustering(r, slos), neverPassEarly(r, slos, verdicts))...)
-	return judged
+	check(r, false)
+	warned := *r
+	measure.Warn(&warned, slices.Concat(sloWarnings(r, slos, verdicts), neverPassEarly(r, slos, verdicts))...)
+	check(&warned, true)
+	return AttachVerdicts(&warned, verdicts)
+}
+
+func isNoWarnings(slo SLO) bool {
+	_, ok := slo.(NoWarnings)
+	return ok
 }
 
 // AttachVerdicts returns a copy of r with these verdicts, and then those on the run itself.
@@ -70,7 +80,7 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		}
 	}
 	if n > 0 && excused {
-		own = append(own, failuresVerdict(metrics.Inconclusive, metrics.ReasonSlowGenerator, n, measure.HealthOf(r).String()))
+		own = append(own, failuresVerdict(metrics.Inconclusive, metrics.ReasonSlowGenerator, n, measure.HealthOf(r).Doubt()))
 	} else if n > 0 {
 		var counts []string
 		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
@@ -78,12 +88,29 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		}
 		remedy := "to allow some, add an ErrorRate or Goodput SLO"
 		if n == len(r.Requests) {
-			remedy = "check the URL, key and model, and that the server is up"
+			remedy = remedyFor(r.Requests[0].Failure)
 		}
 		detail := fmt.Sprintf("of %s: %s; %s", text.Count(len(r.Requests), "request"), strings.Join(counts, ", "), remedy)
 		own = append(own, failuresVerdict(metrics.Fail, metrics.ReasonFailedRequests, n, detail))
 	}
 	return own
+}
+
+// remedyFor is the advice for a run in which every request failed, like f.
+func remedyFor(f *metrics.Failure) string {
+	switch {
+	case f.Kind == metrics.FailureConnect:
+		return "check the URL, and that the server is up"
+	case f.Kind == metrics.FailureTimeout:
+		return "lower the load, or raise Scenario.Timeout"
+	case f.Kind == metrics.FailureRateLimited:
+		return "lower the load, or check the key's quota"
+	case f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden:
+		return "check the key"
+	case f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed:
+		return "check the URL, API and model against the path that was tried; a URL that ends in the operation's own path is used as given"
+	}
+	return "the message of the first failure says why"
 }
 
 // Has reports whether one of r's verdicts has this status.
@@ -94,6 +121,9 @@ func Has(r *metrics.Result, status metrics.Status) bool {
 // ReflectsServer reports whether a judged run that did not pass says something about the server: it failed,
 // or was too close to call. A run that was cut short, lacked data or had a slow generator does not.
 func ReflectsServer(r *metrics.Result) bool {
-	unexplained := func(v metrics.Verdict) bool { return v.Status != metrics.Pass && v.Reason != metrics.ReasonTooClose }
+	unexplained := func(v metrics.Verdict) bool {
+		tooClose := v.Reason == metrics.ReasonTooClose || v.Reason == "" && v.Needs > 0 // a user's SLO need not give a reason
+		return v.Status != metrics.Pass && !tooClose
+	}
 	return r.Incomplete == "" && (Has(r, metrics.Fail) || !slices.ContainsFunc(r.Verdicts, unexplained))
 }

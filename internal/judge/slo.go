@@ -121,7 +121,7 @@ func (t Threshold) validate() error {
 	if err := s.Metric.Unit.ValidLimit(t.Limit); err != nil {
 		return err
 	}
-	if s.Kind == measure.Percentile && s.Metric.HigherIsBetter && t.AtLeast && s.Q > 50 {
+	if s.Kind == measure.Percentile && s.Metric.HigherIsBetter && !s.Metric.TwoSided && t.AtLeast && s.Q > 50 {
 		remedy := fmt.Sprintf("P(%.6g)", 100-s.Q)
 		if s.Q > 99 {
 			remedy = "Min()"

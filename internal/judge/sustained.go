@@ -3,6 +3,7 @@ package judge
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 // Sustained judges whether a run shows that the server can keep up with its rate. Latency SLOs
 // alone do not: a short run at any rate is one burst, which a queue absorbs.
 func Sustained(r *metrics.Result) metrics.Verdict {
-	v := metrics.Verdict{Name: "Rate sustained", Got: "-", Want: ">= 98%"}
+	v := metrics.Verdict{Subject: metrics.SubjectLoad, Name: "Rate sustained", Got: "-", Want: ">= 98%"}
 	var served []*metrics.Request
 	var tokens int
 	for i := range r.Requests {
@@ -54,6 +55,41 @@ func Sustained(r *metrics.Result) metrics.Verdict {
 	if apart := after[third/4] > before[third-1-third/4]; apart && share < 0.98 {
 		decide(&v, infer.Fail)
 		v.Detail = fmt.Sprintf("latency rose by %s in %s, so a queue was growing", text.Duration(growth), text.Duration(over))
+	}
+	return v
+}
+
+// Served judges whether the server took a rate, and did not shed it. usual is the share of requests that fail at low loads too.
+// Up to 5% more may fail, or as many as an SLO on a share of failures allows, but never most.
+func Served[S SLO](r *metrics.Result, slos []S, usual float64) metrics.Verdict {
+	allowed := min(usual+0.05, 0.5)
+	for _, slo := range slos {
+		if t := embedded(slo).threshold; t != nil && t.Stat.Metric.CoversFailures {
+			if share, counted := t.allowedShare(); counted && share < 0.5 {
+				allowed = max(allowed, share)
+			}
+		}
+	}
+	failed, n := FailedShare(r), len(r.Requests)
+	v := metrics.Verdict{
+		Status: metrics.Pass, Subject: metrics.SubjectLoad, Name: "Rate sustained",
+		Got: measure.Share.Format(1 - failed), Want: ">= " + measure.Share.Format(1-allowed),
+	}
+	if d, _ := infer.Binomial(n, int(math.Round(failed*float64(n))), allowed, 0.99); d == infer.Fail || failed > 0.5 {
+		decide(&v, infer.Fail)
+		v.Detail = "the other requests failed, so the server was shedding this load"
+	}
+	return v
+}
+
+// FailedShare is the share of r's requests that failed.
+func FailedShare(r *metrics.Result) float64 { return failedShare(r, measure.Stat{}) }
+
+// LoadReached judges whether a step of a sweep or search really put its load on the server.
+func LoadReached(r *metrics.Result, steadyRate bool) metrics.Verdict {
+	v := metrics.Verdict{Status: metrics.Pass, Subject: metrics.SubjectLoad, Name: "Load reached", Got: "no", Want: r.Scenario.Load}
+	if why := measure.Shortfall(r, 1); why != "" && (steadyRate || r.Scenario.Users > 0) {
+		return inconclusive(v, metrics.ReasonLoadNotReached, why)
 	}
 	return v
 }

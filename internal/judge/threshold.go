@@ -15,7 +15,7 @@ func (t Threshold) Check(r *metrics.Result) metrics.Verdict {
 	if err := t.validate(); err != nil {
 		return inconclusive(newVerdict(t.Stat), metrics.ReasonInvalid, err.Error())
 	}
-	v := guarded(r, t.check)
+	v := checkFunc(t.check).onSeenPace(guarded(r, t.check), r, t.Stat)
 	if v.Status == metrics.Pass && t.Stat.Metric == measure.TTFAnswer && !t.AtLeast && t.check(answeredAtEnd(r)).Status != metrics.Pass {
 		return inconclusive(v, metrics.ReasonMissingData, "it holds only without the replies that ended before answering: raise the length limit; "+v.Detail)
 	}
@@ -44,7 +44,7 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 
 	val, err := s.Of(r)
 	if err != nil {
-		return inconclusive(v, metrics.ReasonMissingData, err.Error())
+		return missingData(v, err)
 	}
 	v.Got, v.Want = unit.FormatApart(val.X, t.Limit)
 	v.Want = sign + v.Want
@@ -52,7 +52,7 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	_, counted := t.allowedShare()
 	switch {
 	case val.Partial != nil:
-		return inconclusive(v, metrics.ReasonMissingData, val.Partial.Error())
+		return missingData(v, val.Partial)
 	case counted && (r.StoppedEarly || t.Confident && r.Scenario.StopWhenDecided):
 		t.sequentialTest(&v, r, val)
 	case t.Confident:
@@ -66,8 +66,31 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	if r.StoppedEarly && !counted && v.Status == metrics.Pass {
 		v = inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, which this SLO cannot pass on: give it to Run, or drop StopWhenDecided")
 	}
+	if v.Status == metrics.Fail {
+		addDetail(&v, t.connectionShare(r))
+	}
 	addCaveats(&v, r, s, val)
 	return v
+}
+
+// connectionShare says how much of a latency that is too high was the wait for a connection, if that is much.
+func (t Threshold) connectionShare(r *metrics.Result) string {
+	m := t.Stat.Metric
+	if t.AtLeast || m != measure.TTFT && m != measure.TTFAnswer && m != measure.E2E {
+		return ""
+	}
+	var n, total, connecting float64
+	for i := range r.Requests {
+		q := &r.Requests[i]
+		if x, ok := m.Request(q); ok && t.Stat.Covers(q) && !t.holds(x) {
+			n, total, connecting = n+1, total+x, connecting+float64(q.Connect)
+		}
+	}
+	if n == 0 || connecting < total/10 {
+		return ""
+	}
+	return fmt.Sprintf("of those requests' mean %s of %s, %s was the wait for a connection (a handshake, or the client's MaxConnsPerHost)",
+		m.Name, m.Unit.Format(total/n), m.Unit.Format(connecting/n))
 }
 
 // holds is false for NaN and infinity, whichever way the limit points.

@@ -29,18 +29,6 @@ type header struct {
 	Format int    `json:"format"`
 }
 
-// Prepare makes dir and tries writing to it, so that a collection is not paid for and then lost.
-func Prepare(dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	f, err := os.CreateTemp(dir, ".*.tmp")
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Close(), os.Remove(f.Name()))
-}
-
 // Save stores e in dir, whole or not at all, in place of what it stored of e before.
 // No two entries share a file, so writers need no lock, and histories merge by copying.
 func Save(dir string, e Entry) error {

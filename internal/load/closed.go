@@ -20,8 +20,13 @@ const (
 )
 
 // errSpin is the only error of [Plan.Run].
-var errSpin = errors.New("replies or refusals such as 429 take no virtual time, so Scenario.Duration would never pass: " +
-	"give the load a think time or the mock a NetworkDelay, or set Scenario.Requests")
+func (p Plan) errSpin() error {
+	remedy := "give the load a think time, or the mock a NetworkDelay"
+	if !p.Shape.Staged {
+		remedy += ", or set Scenario.Requests"
+	}
+	return errors.New("replies or refusals such as 429 take no virtual time, so the run's time would never pass: " + remedy)
+}
 
 // runClosed gives user u the requests u, u+n, u+2n and so on. With a shared counter,
 // who sent what would depend on timing, and runs could be neither repeated nor sharded.
@@ -50,7 +55,7 @@ func (p Plan) runClosed(ctx context.Context) error {
 	close(begun)
 	done.Wait()
 	if spun.Load() {
-		return errSpin
+		return p.errSpin()
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // Limits on a load.
@@ -62,6 +63,9 @@ type Options struct {
 
 // Closed reports whether users wait for replies.
 func (s Shape) Closed() bool { return len(s.Segments) > 0 && s.Segments[0].Kind == Closed }
+
+// SteadyRate reports whether it is an open loop at one rate.
+func (s Shape) SteadyRate() bool { return !s.Closed() && !s.Staged && !s.Listed }
 
 // Random reports whether arrivals come at random, so that a quiet start says little of the rest.
 func (s Shape) Random() bool {
@@ -117,6 +121,18 @@ func (s Shape) StageNames() (names []string) {
 		}
 	}
 	return names
+}
+
+// StageSpans gives the time of each stage, if there are any.
+func (s Shape) StageSpans() (spans []metrics.StageSpan) {
+	var from time.Duration
+	for _, seg := range s.Segments {
+		if s.Staged {
+			spans = append(spans, metrics.StageSpan{Name: seg.Name, From: from, To: from + seg.Duration})
+			from += seg.Duration
+		}
+	}
+	return spans
 }
 
 // StageAt names the stage that holds t.

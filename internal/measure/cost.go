@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -30,14 +31,24 @@ func ValidPrice(p metrics.Price) error {
 	return nil
 }
 
-// ListCost is what the tokens cost at p's list prices. in includes cached.
-func ListCost(p metrics.Price, in, cached, out int) float64 {
-	cachedPrice := p.CachedInputPerMtok
-	if cachedPrice == 0 {
-		cachedPrice = p.InputPerMtok
-	}
+// Tokens are what a bill is for. Input includes Cached, and Output includes Hidden.
+type Tokens struct{ Input, Cached, Output, Hidden int }
+
+// TokensOf returns q's counts.
+func TokensOf(q *metrics.Request) Tokens {
+	return Tokens{q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens}
+}
+
+// Plus adds two counts.
+func (t Tokens) Plus(u Tokens) Tokens {
+	return Tokens{t.Input + u.Input, t.Cached + u.Cached, t.Output + u.Output, t.Hidden + u.Hidden}
+}
+
+// Cost is what the tokens cost at p's list prices.
+func (t Tokens) Cost(p metrics.Price) float64 {
 	// The conversions stop fused multiply-adds, which would make processors disagree.
-	return (float64(float64(in-cached)*p.InputPerMtok) + float64(float64(cached)*cachedPrice) + float64(float64(out)*p.OutputPerMtok)) / 1e6
+	at := func(n int, price float64) float64 { return float64(float64(n) * price) }
+	return (at(t.Input-t.Cached, p.InputPerMtok) + at(t.Cached, cmp.Or(p.CachedInputPerMtok, p.InputPerMtok)) + at(t.Output, p.OutputPerMtok)) / 1e6
 }
 
 // bill includes what failed requests reported using: it was paid, and bought nothing.
@@ -47,11 +58,19 @@ func (sc *scope) bill() (float64, error) {
 		w, err := sc.window()
 		return p.PerHour * w.Hours(), err
 	}
-	var in, cached, out int
+	var all Tokens
 	for _, q := range sc.requests {
-		in, cached, out = in+q.InputTokens, cached+q.CachedTokens, out+q.OutputTokens
+		all = all.Plus(TokensOf(q))
 	}
-	return ListCost(p, in, cached, out), nil
+	return all.Cost(p), nil
+}
+
+// bought is the tokens that the bill paid for: under an hourly price, those that were delivered in the window.
+func (sc *scope) bought() (in, out float64) {
+	if sc.result.Target.Price.PerHour > 0 {
+		return sc.delivered(inputBy), sc.delivered(outputBy)
+	}
+	return sc.sum(inputTokens), sc.sum(outputTokens)
 }
 
 // costPerMtok charges the bill to own tokens alone, or with a weight, to both sides.
@@ -64,15 +83,20 @@ func (sc *scope) costPerMtok(own float64, weight float64) (float64, error) {
 		return 0, errors.New("undefined: no tokens were delivered, and it needs 1 request that succeeds")
 	}
 	if w := sc.result.Target.Price.OutputWeight; w > 0 {
-		return weight * bill * 1e6 / (sc.sum(inputTokens) + float64(w*sc.sum(outputTokens))), nil
+		in, out := sc.bought()
+		return weight * bill * 1e6 / (in + float64(w*out)), nil
 	}
 	return bill * 1e6 / own, nil
 }
 
-func costIn(sc *scope) (float64, error) { return sc.costPerMtok(sc.sum(inputTokens), 1) }
+func costIn(sc *scope) (float64, error) {
+	in, _ := sc.bought()
+	return sc.costPerMtok(in, 1)
+}
 
 func costOut(sc *scope) (float64, error) {
-	return sc.costPerMtok(sc.sum(outputTokens), sc.result.Target.Price.OutputWeight)
+	_, out := sc.bought()
+	return sc.costPerMtok(out, sc.result.Target.Price.OutputWeight)
 }
 
 func mtokPerDollar(sc *scope) (float64, error) {
@@ -83,5 +107,6 @@ func mtokPerDollar(sc *scope) (float64, error) {
 	if bill == 0 {
 		return 0, errors.New("undefined: nothing was billed, and it needs 1 request that succeeds")
 	}
-	return sc.sum(outputTokens) / 1e6 / bill, nil
+	_, out := sc.bought()
+	return out / 1e6 / bill, nil
 }

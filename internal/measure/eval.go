@@ -14,6 +14,9 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
+// ErrBuffered marks a statistic that is undefined because replies came in one piece.
+var ErrBuffered = errors.New("the stream looks buffered")
+
 // A Value is a statistic of one Result.
 type Value struct {
 	// X is the number: whole nanoseconds for a time, and +Inf where failed requests decide it.
@@ -100,10 +103,8 @@ func Parts(r *metrics.Result) []string {
 
 // missingData reports whether token counts are estimated, and explains why the replies cannot support the statistic, if so.
 func (sc *scope) missingData() (estimated bool, partial error) {
-	needs, speed := sc.Metric.Needs, sc.Metric == Speed
-	for _, l := range sc.Limits {
-		needs, speed = needs|l.Metric.Needs, speed || l.Metric == Speed
-	}
+	needs := sc.Needs()
+	speed := sc.Metric == Speed || slices.ContainsFunc(sc.Limits, func(l Limit) bool { return l.Metric == Speed })
 	if p := sc.result.Target.Price; needs&Priced != 0 && (p.PerHour == 0 || p.OutputWeight > 0) {
 		needs |= Input | Output
 	}
@@ -131,7 +132,7 @@ func (sc *scope) missingData() (estimated bool, partial error) {
 	case uncounted > 0:
 		partial = fmt.Errorf("%d of %d replies came whole with no usage, so their length is unknown: set Endpoint.CountTokens", uncounted, n)
 	case instant > 0:
-		partial = fmt.Errorf("%d of %d replies came all at once, so they have no speed: look for buffering, or judge RequestThroughput", instant, n)
+		partial = fmt.Errorf("%w: %d of %d replies came all at once, so they have no speed: flush after every event, or judge RequestThroughput", ErrBuffered, instant, n)
 	}
 	return estimated, partial
 }

@@ -117,7 +117,7 @@ func (sc *scope) gapStat(v *Value) error {
 func TokensPerEvent(r *metrics.Result) float64 {
 	var tokens, events int
 	for i := range r.Requests {
-		if q := &r.Requests[i]; q.Failure == nil && q.Events > 0 && !q.OutputEstimated {
+		if q := &r.Requests[i]; q.Failure == nil && q.Events > 0 && !q.OutputEstimated && !Overcounted(q) {
 			tokens, events = tokens+q.OutputTokens-q.HiddenTokens, events+q.Events
 		}
 	}

@@ -57,12 +57,17 @@ func (h Health) Slow() bool { return h.LongestLag > Noise || h.pauses.LongestPau
 // UnderDelivered reports whether the server was given clearly less load than declared.
 func (h Health) UnderDelivered() bool { return h.Delivered < 0.9 }
 
-// String says what was slow, and what to do.
+// Doubt says why a verdict was withheld, and what to do.
+func (h Health) Doubt() string {
+	return h.String() + ", which could change the outcome: give it more CPU, lower the load or shard the run"
+}
+
+// String says how late the generator was.
 func (h Health) String() string {
-	s := fmt.Sprintf("the generator, not the server, was slow (send lag up to %s, paused for up to %s",
+	s := fmt.Sprintf("the load generator ran late (send lag up to %s, paused for up to %s",
 		text.Duration(h.LongestLag), text.Duration(h.pauses.LongestPause))
 	if h.UnderDelivered() {
 		s += fmt.Sprintf(", sent %.0f%% of the declared load", 100*h.Delivered)
 	}
-	return s + "): give it more CPU, lower the load or shard the run"
+	return s + ")"
 }

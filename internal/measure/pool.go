@@ -14,6 +14,9 @@ func Chain(runs ...*metrics.Result) *metrics.Result {
 	var nextID int
 	return pool(runs, func(r *metrics.Result) (time.Duration, int) {
 		from, to := Span(r)
+		if n := len(r.StageSpans); n > 0 { // or one run's stages would overlap the next one's requests
+			from, to = 0, max(to, r.StageSpans[n-1].To)
+		}
 		shift, firstID := end-from, nextID
 		end += to - from
 		if n := len(r.Requests); n > 0 {
@@ -32,6 +35,7 @@ func Overlay(runs ...*metrics.Result) *metrics.Result {
 func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Duration, firstID int)) *metrics.Result {
 	all := *runs[0]
 	all.Verdicts, all.Warnings, all.WarningKinds, all.Spend, all.Generator = nil, nil, nil, metrics.Spend{}, metrics.Generator{}
+	all.StageSpans = nil
 	if len(runs) > 1 {
 		all.Server = nil // means over one run do not describe the pool
 	}
@@ -56,6 +60,11 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 		}
 		for _, g := range r.Gaps {
 			rec.sketch(g.Part, g.Stage).Merge(g)
+		}
+		for _, s := range r.StageSpans {
+			if s.From, s.To = s.From+shift, s.To+shift; !slices.Contains(all.StageSpans, s) {
+				all.StageSpans = append(all.StageSpans, s)
+			}
 		}
 		Warn(&all, Warnings(r)...)
 		if all.Incomplete == "" {

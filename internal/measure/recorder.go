@@ -130,13 +130,7 @@ func (rec *Recorder) Fill(r *metrics.Result) {
 	r.Requests = rec.take()
 	slices.SortFunc(r.Requests, func(a, b metrics.Request) int { return cmp.Compare(a.ID, b.ID) })
 
-	r.Gaps = nil
-	for key, s := range rec.sketches {
-		r.Gaps = append(r.Gaps, s.Gaps(key[0], key[1]))
-	}
-	slices.SortFunc(r.Gaps, func(a, b metrics.Gaps) int {
-		return cmp.Or(cmp.Compare(a.Part, b.Part), cmp.Compare(a.Stage, b.Stage))
-	})
+	r.Gaps = rec.gaps()
 
 	r.Timelines = nil
 	for _, w := range slices.Concat(rec.worst[:]...) {
@@ -144,4 +138,14 @@ func (rec *Recorder) Fill(r *metrics.Result) {
 	}
 	slices.SortFunc(r.Timelines, func(a, b metrics.Timeline) int { return cmp.Compare(a.ID, b.ID) })
 	r.Timelines = slices.CompactFunc(r.Timelines, func(a, b metrics.Timeline) bool { return a.ID == b.ID })
+}
+
+func (rec *Recorder) gaps() (all []metrics.Gaps) {
+	for key, s := range rec.sketches {
+		all = append(all, s.Gaps(key[0], key[1]))
+	}
+	slices.SortFunc(all, func(a, b metrics.Gaps) int {
+		return cmp.Or(cmp.Compare(a.Part, b.Part), cmp.Compare(a.Stage, b.Stage))
+	})
+	return all
 }

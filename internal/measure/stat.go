@@ -136,6 +136,15 @@ func (s Stat) ValidFor(sc metrics.Scenario, price metrics.Price) error {
 	return nil
 }
 
+// Needs is what the statistic and its limits rest on.
+func (s Stat) Needs() Need {
+	needs := s.Metric.Needs
+	for _, l := range s.Limits {
+		needs |= l.Metric.Needs
+	}
+	return needs
+}
+
 // Covers reports whether q is among the statistic's requests.
 func (s Stat) Covers(q *metrics.Request) bool { return s.covers(q.Part, q.Stage) }
 
@@ -154,7 +163,7 @@ func (s Stat) MinSamples() int {
 // Sample is q's value for ranking. Failing never looks better: it is infinitely slow.
 func (m *Metric) Sample(q *metrics.Request) (float64, bool) {
 	switch {
-	case q.Failure == nil:
+	case q.Failure == nil || m.TwoSided:
 		return m.Request(q)
 	case m.HigherIsBetter:
 		return 0, true

@@ -14,7 +14,11 @@ type Metric struct {
 	Name           string
 	Unit           Unit
 	HigherIsBetter bool
-	Needs          Need
+	// TwoSided says that a limit either way makes sense. HigherIsBetter then serves only comparisons and Goodput.
+	TwoSided bool
+	// Length says how the metric moves with the length of replies: 1 in proportion, -1 inversely, at most.
+	Length float64
+	Needs  Need
 	// CoversFailures says that an SLO on this metric is a judgement of the failed requests.
 	CoversFailures bool
 
@@ -33,31 +37,34 @@ const (
 	Output                  // the count of output tokens
 	Input                   // the count of input tokens
 	Priced                  // a price
+	Pace                    // the times between a reply's tokens
 )
 
 // The table.
 var (
 	TTFT              = &Metric{Name: "TTFT", Needs: Stream, Request: nanos((*metrics.Request).TTFT)}
 	TTFAnswer         = &Metric{Name: "TTFAnswer", Needs: Stream, Request: nanos((*metrics.Request).TTFAnswer)}
-	E2E               = &Metric{Name: "E2E", Request: nanos((*metrics.Request).E2E)}
-	TPOT              = &Metric{Name: "TPOT", Needs: Stream | Output, Request: nanos((*metrics.Request).TPOT)}
-	NTPOT             = &Metric{Name: "NTPOT", Needs: Output, Request: nanos((*metrics.Request).NTPOT)}
-	ITL               = &Metric{Name: "ITL", Needs: Stream}
-	Stall             = &Metric{Name: "Stall", Needs: Stream, Request: nanos((*metrics.Request).Stall)}
-	Speed             = &Metric{Name: "Speed", Unit: TokensPerSec, HigherIsBetter: true, Needs: Stream | Output, Request: (*metrics.Request).Speed}
-	RequestThroughput = &Metric{Name: "RequestThroughput", Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, Request: (*metrics.Request).RequestThroughput}
+	E2E               = &Metric{Name: "E2E", Length: 1, Request: nanos((*metrics.Request).E2E)}
+	TPOT              = &Metric{Name: "TPOT", Needs: Stream | Output | Pace, Request: nanos((*metrics.Request).TPOT)}
+	NTPOT             = &Metric{Name: "NTPOT", Length: -1, Needs: Output, Request: nanos((*metrics.Request).NTPOT)}
+	ITL               = &Metric{Name: "ITL", Needs: Stream | Pace}
+	Stall             = &Metric{Name: "Stall", Needs: Stream | Pace, Request: nanos((*metrics.Request).Stall)}
+	Speed             = &Metric{Name: "Speed", Unit: TokensPerSec, HigherIsBetter: true, Needs: Stream | Output | Pace, Request: (*metrics.Request).Speed}
+	RequestThroughput = &Metric{Name: "RequestThroughput", Length: 1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, Request: (*metrics.Request).RequestThroughput}
+	OutputTokens      = &Metric{Name: "OutputTokens", Unit: Count, TwoSided: true, HigherIsBetter: true, Needs: Output, Request: requestOutput}
+	InputTokens       = &Metric{Name: "InputTokens", Unit: Count, TwoSided: true, Needs: Input, Request: requestInput}
 
-	OutputTokensPerSec = &Metric{Name: "Output tokens/s", Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, run: perSecond(outputTokens)}
-	InputTokensPerSec  = &Metric{Name: "Input tokens/s", Unit: TokensPerSec, HigherIsBetter: true, Needs: Input, run: perSecond(inputTokens)}
-	TotalTokensPerSec  = &Metric{Name: "Total tokens/s", Unit: TokensPerSec, HigherIsBetter: true, Needs: Input | Output, run: perSecond(allTokens)}
-	RequestRate        = &Metric{Name: "Requests/s", Unit: RequestsPerSec, HigherIsBetter: true, run: perSecond(finished)}
+	OutputTokensPerSec = &Metric{Name: "Output tokens/s", Length: 1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, run: perSecond(outputBy)}
+	InputTokensPerSec  = &Metric{Name: "Input tokens/s", Length: -1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Input, run: perSecond(inputBy)}
+	TotalTokensPerSec  = &Metric{Name: "Total tokens/s", Length: -1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Input | Output, run: perSecond(outputBy, inputBy)}
+	RequestRate        = &Metric{Name: "Requests/s", Length: -1, Unit: RequestsPerSec, HigherIsBetter: true, run: perSecond(finishedBy)}
 	ErrorRate          = &Metric{Name: "ErrorRate", Unit: Share, CoversFailures: true, run: errorRate}
 	Goodput            = &Metric{Name: "Goodput", Unit: Share, HigherIsBetter: true, CoversFailures: true, run: goodShare}
-	GoodputPerSec      = &Metric{Name: "Goodput/s", Unit: RequestsPerSec, HigherIsBetter: true, CoversFailures: true, run: goodPerSecond}
-	CachedShare        = &Metric{Name: "Cached input", Unit: Share, HigherIsBetter: true, run: cachedShare}
-	CostPerMtokOut     = &Metric{Name: "$/Mtok output", Unit: Dollars, Needs: Priced | Output, run: costOut}
-	CostPerMtokIn      = &Metric{Name: "$/Mtok input", Unit: Dollars, Needs: Priced | Input, run: costIn}
-	MtokPerDollar      = &Metric{Name: "Mtok/$", Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar}
+	GoodputPerSec      = &Metric{Name: "Goodput/s", Length: -1, Unit: RequestsPerSec, HigherIsBetter: true, CoversFailures: true, run: goodPerSecond}
+	CachedShare        = &Metric{Name: "Cached input", TwoSided: true, Unit: Share, HigherIsBetter: true, run: cachedShare}
+	CostPerMtokOut     = &Metric{Name: "$/Mtok output", Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut}
+	CostPerMtokIn      = &Metric{Name: "$/Mtok input", Length: 1, Unit: Dollars, Needs: Priced | Input, run: costIn}
+	MtokPerDollar      = &Metric{Name: "Mtok/$", Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar}
 )
 
 // Distributions lists the metrics that have percentiles, and Totals those that
@@ -103,4 +110,12 @@ func nanos(f func(*metrics.Request) (time.Duration, bool)) func(*metrics.Request
 		d, ok := f(q)
 		return float64(d), ok
 	}
+}
+
+func requestOutput(q *metrics.Request) (float64, bool) {
+	return float64(q.OutputTokens), q.Failure == nil && !q.Cancelled
+}
+
+func requestInput(q *metrics.Request) (float64, bool) {
+	return float64(q.InputTokens), q.Failure == nil
 }

@@ -2,6 +2,7 @@ package measure
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -23,26 +24,9 @@ func span(r *metrics.Result, stage string) (from, to time.Duration) {
 	return from, to
 }
 
-// window ignores the part, so that the parts' rates add up to the whole.
-func (sc *scope) window() (time.Duration, error) {
-	from, to := span(sc.result, sc.Stage)
-	if to <= from {
-		return 0, errors.New("undefined: the run took no time, so it has no rate; give the server a TTFT or TPOT")
-	}
-	return to - from, nil
-}
-
 func outputTokens(q *metrics.Request) int { return q.OutputTokens }
 func inputTokens(q *metrics.Request) int  { return q.InputTokens }
 func cachedTokens(q *metrics.Request) int { return q.CachedTokens }
-func allTokens(q *metrics.Request) int    { return q.InputTokens + q.OutputTokens }
-
-func finished(q *metrics.Request) int {
-	if q.Cancelled {
-		return 0
-	}
-	return 1
-}
 
 // sum adds up count over the requests that did not fail.
 func (sc *scope) sum(count func(*metrics.Request) int) float64 {
@@ -53,18 +37,6 @@ func (sc *scope) sum(count func(*metrics.Request) int) float64 {
 		}
 	}
 	return float64(total)
-}
-
-func (sc *scope) rate(total float64) (float64, error) {
-	w, err := sc.window()
-	if err != nil {
-		return 0, err
-	}
-	return total * 1e9 / float64(w), nil
-}
-
-func perSecond(count func(*metrics.Request) int) func(*scope) (float64, error) {
-	return func(sc *scope) (float64, error) { return sc.rate(sc.sum(count)) }
 }
 
 func errorRate(sc *scope) (float64, error) {
@@ -81,6 +53,10 @@ func cachedShare(sc *scope) (float64, error) {
 	})
 	if in == 0 {
 		return 0, errors.New("undefined: it needs 1 request whose input the server counted")
+	}
+	// Some servers leave the count out when it is 0, so one reply that has it is enough.
+	if !slices.ContainsFunc(sc.result.Requests, func(q metrics.Request) bool { return q.Failure == nil && !q.CachedUnknown }) {
+		return 0, errors.New("undefined: the server reported no count of cached tokens; start vLLM with --enable-prompt-tokens-details, or SGLang with --enable-cache-report")
 	}
 	return sc.sum(cachedTokens) / in, nil
 }
@@ -152,8 +128,12 @@ func goodPerSecond(sc *scope) (float64, error) {
 	if err := sc.limitsApply(); err != nil {
 		return 0, err
 	}
-	good, _ := sc.good()
-	return sc.rate(good)
+	return perSecond(func(q *metrics.Request, t time.Duration) float64 {
+		if good, _ := Good(q, sc.Limits); good {
+			return shareBy(q, t)
+		}
+		return 0
+	})(sc)
 }
 
 // Interrupted reports whether q failed only because the run was cut short.

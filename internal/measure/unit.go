@@ -18,6 +18,7 @@ const (
 	Share
 	Dollars
 	MtokPerUSD
+	Count
 )
 
 // Format writes x to four digits.

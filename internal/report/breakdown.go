@@ -134,7 +134,7 @@ func (a account) parts(clock string) (parts []Part) {
 	add("Server queue", a.queue)
 	add("Prefill", a.prefill)
 	inServer := a.queue + a.prefill
-	rest := Part{Name: "Network and load balancer", Within: waiting, Clock: clock + " - " + serverClock}
+	rest := Part{Name: "Server front end and network", Within: waiting, Clock: clock + " - " + serverClock}
 	switch {
 	case a.ttft > 0:
 		if other := a.ttft - inServer; other > rounding && a.prefill == 0 {
@@ -146,9 +146,9 @@ func (a account) parts(clock string) (parts []Part) {
 	case inServer == 0:
 		return nil
 	case a.queue == 0:
-		rest.Name, rest.Note = "Server queue, network and load balancer", "the server does not report its queue"
+		rest.Name, rest.Note = "Server queue, front end and network", "the server does not report its queue"
 	case a.prefill == 0:
-		rest.Name, rest.Note = "Prefill, network and load balancer", "the server does not report its prefill"
+		rest.Name, rest.Note = "Prefill, server front end and network", "the server does not report its prefill"
 	}
 	if rest.Mean = max(0, a.wait-inServer); inServer-a.wait > rounding {
 		rest.Unknown, rest.Note = true, "the server's figures exceed the wait by "+text.Duration(inServer-a.wait)
@@ -197,14 +197,11 @@ func breakdownTable(parts []Part) page.Table {
 	return t
 }
 
-// cachedShare is "" where the server gave no input counts: it then gave no cached counts either.
+// cachedShare is "" where the server gave no cached counts.
 func cachedShare(r *metrics.Result) string {
 	v, err := measure.CachedShare.Stat(measure.Total).Of(r)
-	switch {
-	case err != nil:
+	if err != nil {
 		return ""
-	case v.X == 0:
-		return "none reported"
 	}
 	return measure.Share.Format(v.X)
 }

@@ -45,30 +45,30 @@ func TestBreakdownOfTheWait(t *testing.T) {
 	}{
 		"silent server": {},
 		"replies with both": {4, timing{Queue: 50 * ms, Prefill: 120 * ms}, nil, []string{
-			"Server queue 50ms (from the replies)", "Prefill 120ms (from the replies)", "Network and load balancer 30ms ()",
+			"Server queue 50ms (from the replies)", "Prefill 120ms (from the replies)", "Server front end and network 30ms ()",
 		}},
 		"llama.cpp": {4, timing{Prefill: 120 * ms}, &server{Prefill: 119 * ms}, []string{
-			"Prefill 120ms (from the replies)", "Server queue, network and load balancer 80ms (the server does not report its queue)",
+			"Prefill 120ms (from the replies)", "Server queue, front end and network 80ms (the server does not report its queue)",
 		}},
 		"only a queue": {4, timing{Queue: 50 * ms}, nil, []string{
-			"Server queue 50ms (from the replies)", "Prefill, network and load balancer 150ms (the server does not report its prefill)",
+			"Server queue 50ms (from the replies)", "Prefill, server front end and network 150ms (the server does not report its prefill)",
 		}},
 		"some replies": {1, timing{Queue: 50 * ms, Prefill: 120 * ms}, nil, []string{
 			"Server queue 50ms (from the 1 of 4 replies with timings, which waited 200ms)",
-			"Prefill 120ms (from the 1 of 4 replies with timings, which waited 200ms)", "Network and load balancer 30ms ()",
+			"Prefill 120ms (from the 1 of 4 replies with timings, which waited 200ms)", "Server front end and network 30ms ()",
 		}},
 		"vLLM": {server: &server{Requests: 4, Queue: 50 * ms, Prefill: 120 * ms, TTFT: 190 * ms}, want: []string{
-			"Server queue 50ms (from /metrics)", "Prefill 120ms (from /metrics)", "Other server time 20ms (from /metrics)", "Network and load balancer 10ms ()",
+			"Server queue 50ms (from /metrics)", "Prefill 120ms (from /metrics)", "Other server time 20ms (from /metrics)", "Server front end and network 10ms ()",
 		}},
 		"SGLang": {server: &server{Requests: 4, Queue: 50 * ms, TTFT: 190 * ms}, want: []string{
-			"Server queue 50ms (from /metrics)", "Prefill and other server time 140ms (from /metrics)", "Network and load balancer 10ms ()",
+			"Server queue 50ms (from /metrics)", "Prefill and other server time 140ms (from /metrics)", "Server front end and network 10ms ()",
 		}},
 		"rounding": {server: &server{Prefill: 200*ms + 1, TTFT: 200*ms + 1}, want: []string{
-			"Prefill 200.000001ms (from /metrics)", "Network and load balancer 0s ()",
+			"Prefill 200.000001ms (from /metrics)", "Server front end and network 0s ()",
 		}},
 		"others' traffic": {server: &server{Requests: 90, Prefill: 260 * ms, TTFT: 260 * ms}, want: []string{
 			"Prefill 260ms (from /metrics, which counted 90 requests to this run's 4)",
-			"Network and load balancer unknown (the server's figures exceed the wait by 60ms)",
+			"Server front end and network unknown (the server's figures exceed the wait by 60ms)",
 		}},
 	} {
 		r := runOf(4, func(q *metrics.Request, _ []time.Duration) {
@@ -93,6 +93,6 @@ func TestBreakdownText(t *testing.T) {
 	golden(t, "breakdown.txt", BreakdownText(failing())+"\n")
 	assert.Empty(t, BreakdownText(&metrics.Result{}))
 	assert.Empty(t, BreakdownText(runOf(2, func(q *metrics.Request, _ []time.Duration) { q.Events = 0 })), "nothing was streamed")
-	assert.Contains(t, BreakdownText(passing()), "cached prompt tokens: none reported")
+	assert.Contains(t, BreakdownText(passing()), "cached prompt tokens: 0%")
 	assert.NotContains(t, BreakdownText(runOf(2, func(q *metrics.Request, _ []time.Duration) { q.InputEstimated = true })), "cached")
 }

@@ -154,8 +154,6 @@ func totalsTable(r *metrics.Result) page.Table {
 		switch v, err := m.Stat(measure.Total).Of(r); {
 		case err != nil:
 			cells[2] = err.Error()
-		case m == measure.CachedShare && v.X == 0:
-			cells[2] = "none reported"
 		default:
 			cells[1], cells[2] = format(m, v), when(v.Estimated, "estimated")
 		}

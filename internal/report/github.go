@@ -26,13 +26,13 @@ const (
 )
 
 // GitHub adds r to the step summary at summaryPath, unless that is empty, and prints
-// an annotation if r did not pass. An exploratory run gives neither.
+// an annotation if r did not pass or has warnings. An exploratory run gives neither.
 func GitHub(stdout io.Writer, summaryPath string, r *metrics.Result) error {
 	if r.Test.Exploratory {
 		return nil
 	}
 	var printErr, summaryErr error
-	if !r.Passed() {
+	if !r.Passed() || len(r.Warnings) > 0 {
 		// One write, from the start of a line: a benchmark leaves its own line open.
 		_, printErr = io.WriteString(stdout, "\n"+annotation(r)+"\n")
 	}
@@ -50,16 +50,40 @@ var (
 )
 
 func annotation(r *metrics.Result) string {
-	property := func(s string) string { return commandProperty.Replace(page.Plain(s)) }
-	var place string
-	if r.Test.File != "" {
-		place = "file=" + property(filepath.ToSlash(r.Test.File)) + ","
-		if r.Test.Line > 0 {
-			place += fmt.Sprintf("line=%d,", r.Test.Line)
+	if r.Passed() {
+		return warningAnnotation(r.Test, title(r), r.Warnings)
+	}
+	return command("error", r.Test, title(r), Message(r))
+}
+
+func warningAnnotation(test metrics.Test, title string, warnings []string) string {
+	var lines []string
+	for _, w := range warnings {
+		lines = append(lines, text.Clean(w))
+	}
+	return command("warning", test, title, strings.Join(lines, "\n"))
+}
+
+// Annotations are GitHub's commands for the warnings of the runs that passed. go test hides a passing package's own.
+func (s *Summary) Annotations() (commands string) {
+	for _, g := range s.runs {
+		if g.passed && !g.test.Exploratory && len(g.warnings) > 0 {
+			commands += warningAnnotation(g.test, g.title, g.warnings) + "\n"
 		}
 	}
-	return "::error " + place + "title=" + property(text.Cut(title(r), 200)) + "::" +
-		commandData.Replace(text.Cut(Message(r), annotationLimit))
+	return commands
+}
+
+func command(level string, test metrics.Test, title, message string) string {
+	property := func(s string) string { return commandProperty.Replace(page.Plain(s)) }
+	var place string
+	if test.File != "" {
+		place = "file=" + property(filepath.ToSlash(test.File)) + ","
+		if test.Line > 0 {
+			place += fmt.Sprintf("line=%d,", test.Line)
+		}
+	}
+	return "::" + level + " " + place + "title=" + property(text.Cut(title, 200)) + "::" + commandData.Replace(text.Cut(message, annotationLimit))
 }
 
 func appendSummary(path string, v *view) error {

@@ -53,6 +53,12 @@ func outcome(r *metrics.Result) string {
 			own = append(own, "the run was cut short")
 		case v.Subject == metrics.SubjectFailures && v.Status != metrics.Pass:
 			own = append(own, v.Got+" of "+text.Count(len(r.Requests), "request")+" failed")
+		case v.Subject == metrics.SubjectLoad:
+			own = append(own, "the load was not reached or not sustained")
+		case v.Subject == metrics.SubjectBase:
+			own = append(own, "the base's own run did not pass")
+		case v.Subject == metrics.SubjectTest:
+			own = append(own, "the rest of the test failed")
 		case v.Subject == "":
 			slos++
 			counts[v.Status]++
@@ -160,6 +166,9 @@ func describeSlow(m *measure.Metric, q *metrics.Request) string {
 	if q.CapWait > 0 {
 		s += ", held " + text.Duration(q.CapWait) + " by the in-flight cap"
 	}
+	if q.Connect > (q.First-q.Due)/10 && q.Connect > 0 {
+		s += ", " + text.Duration(q.Connect) + " waiting for a connection"
+	}
 	return s + ")"
 }
 
@@ -194,7 +203,7 @@ func Figures(r *metrics.Result) string {
 // SearchMessage sums up a search for capacity. runs go by rising load, and best is the one at capacity, or nil.
 func SearchMessage(runs []*metrics.Result, best *metrics.Result, atCeiling bool) string {
 	summary := "no capacity was found"
-	if len(runs) == 1 {
+	if measure.Level(runs[0]) == measure.Level(runs[len(runs)-1]) {
 		summary += ", as the search ends if its lowest load does not pass: for an SLO that lacks samples there, or that improves with load as cost does, start higher"
 	}
 	if best != nil {

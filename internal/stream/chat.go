@@ -91,12 +91,12 @@ type chatCall struct {
 }
 
 type completionUsage struct {
-	Prompt        float64 `json:"prompt_tokens"`
-	Completion    float64 `json:"completion_tokens"`
-	Total         float64 `json:"total_tokens"`
-	CacheHit      float64 `json:"prompt_cache_hit_tokens"` // DeepSeek
+	Prompt        float64  `json:"prompt_tokens"`
+	Completion    float64  `json:"completion_tokens"`
+	Total         float64  `json:"total_tokens"`
+	CacheHit      *float64 `json:"prompt_cache_hit_tokens"` // DeepSeek
 	PromptDetails struct {
-		Cached float64 `json:"cached_tokens"`
+		Cached *float64 `json:"cached_tokens"`
 	} `json:"prompt_tokens_details"`
 	CompletionDetails struct {
 		Reasoning float64 `json:"reasoning_tokens"`
@@ -113,10 +113,10 @@ func (u *completionUsage) read(e *event) {
 	}
 	c := counts{Usage: Usage{
 		Input:     e.count(u.Prompt),
-		Cached:    e.count(cmp.Or(u.PromptDetails.Cached, u.CacheHit)),
 		Output:    e.count(u.Completion),
 		Reasoning: e.count(u.CompletionDetails.Reasoning),
 	}}
+	c.cached(e, u.PromptDetails.Cached, u.CacheHit)
 	if c.Output > 0 && u.Total == float64(c.Input+c.Output+c.Reasoning) {
 		c.Output += c.Reasoning // the total shows that this server counts them apart
 	}

@@ -2,7 +2,11 @@ package stream
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -86,4 +90,31 @@ func fieldIn(v map[string]any) string {
 		}
 	}
 	return ""
+}
+
+var (
+	htmlTitle  = regexp.MustCompile(`(?is)^\s*<(?:!doctype|html|head|body)(?:.*?<title[^>]*>([^<]{1,100})</title>)?`)
+	identifier = regexp.MustCompile(`^[a-zA-Z_][\w.]{0,39}$`)
+)
+
+// shapeOf describes data without quoting any of its text.
+func shapeOf(data []byte) string {
+	var object map[string]json.RawMessage
+	var kind envelope
+	switch page := htmlTitle.FindSubmatch(data); {
+	case page != nil && len(page[1]) > 0:
+		return fmt.Sprintf("an HTML page with the title %q", bytes.TrimSpace(page[1]))
+	case page != nil:
+		return "an HTML page"
+	case !json.Valid(data):
+		return fmt.Sprintf("%d bytes that are not valid JSON", len(data))
+	case json.Unmarshal(data, &object) != nil || len(object) == 0:
+		return "JSON with no keys"
+	}
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(object)), func(key string) bool { return !identifier.MatchString(key) })
+	shape := "JSON with the keys " + strings.Join(keys[:min(len(keys), 12)], ", ")
+	if _ = json.Unmarshal(data, &kind); identifier.MatchString(cmp.Or(kind.Type, kind.Object)) {
+		shape += ", of type " + cmp.Or(kind.Type, kind.Object)
+	}
+	return shape
 }

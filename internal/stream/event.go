@@ -63,9 +63,9 @@ func (e *event) fail(kind Kind, message string) {
 	}
 }
 
-// foreign fails an event that is not the API's.
+// foreign fails an event that is not the API's. It may hold a prompt or a reply, so only its shape is told.
 func (e *event) foreign(api string, data []byte) {
-	e.fail(Malformed, "not a reply of the "+api+" API (check the URL and the API): "+string(data))
+	e.fail(Malformed, "not a reply of the "+api+" API (check the URL and the API): "+shapeOf(data))
 }
 
 // report fails the event if raw, the value of an "error" key, is one.

@@ -27,7 +27,7 @@ func FuzzSplit(f *testing.F) {
 		var slow, fast Parser
 
 		// Byte i arrives at time i+1, and every event goes through encoding/json.
-		slow.Reset(api, sse, true)
+		slow.Reset(api, sse, ReadOptions{KeepText: true})
 		for i := range body {
 			slow.shapes = templates{}
 			slow.Feed(body[i:i+1], time.Duration(i+1))
@@ -36,7 +36,7 @@ func FuzzSplit(f *testing.F) {
 
 		rng := rand.New(rand.NewPCG(seed, 0))
 		for _, most := range []int{1 << 20, 300, 9} {
-			fast.Reset(api, sse, true)
+			fast.Reset(api, sse, ReadOptions{KeepText: true})
 			ends := []time.Duration{0}
 			for from := 0; from < len(body); {
 				to := min(len(body), from+1+rng.IntN(most))
@@ -54,7 +54,9 @@ func FuzzSplit(f *testing.F) {
 			for _, d := range whole.Tokens {
 				want.Tokens = append(want.Tokens, readOf(d))
 			}
-			require.Equal(t, want, fast.Close(nil))
+			got := fast.Close(nil)
+			want.First = got.First // it depends on the times of the reads
+			require.Equal(t, want, got)
 		}
 	})
 }
@@ -101,7 +103,7 @@ func FuzzTemplate(f *testing.F) {
 		if found, quoted := ts.match(nil, second); found != nil {
 			got := found.event
 			if quoted != nil {
-				got.tokens = pieces{{got.tokens[0].channel, string(unquote(quoted))}}
+				got.tokens = pieces{{got.tokens[0].channel, string(unquote(quoted, new([]byte)))}}
 			}
 			require.Equal(t, decodeEvent(api, "", second), got, "%s", second)
 		}

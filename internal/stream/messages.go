@@ -221,10 +221,10 @@ func (b *messageBlock) read(to *pieces) {
 }
 
 type messageUsage struct {
-	Input         float64 `json:"input_tokens"`
-	CacheRead     float64 `json:"cache_read_input_tokens"`
-	CacheCreation float64 `json:"cache_creation_input_tokens"`
-	Output        float64 `json:"output_tokens"`
+	Input         float64  `json:"input_tokens"`
+	CacheRead     *float64 `json:"cache_read_input_tokens"`
+	CacheCreation float64  `json:"cache_creation_input_tokens"`
+	Output        float64  `json:"output_tokens"`
 	OutputDetails struct {
 		Thinking float64 `json:"thinking_tokens"`
 	} `json:"output_tokens_details"`
@@ -232,9 +232,10 @@ type messageUsage struct {
 
 func (u *messageUsage) read(e *event) {
 	e.counts = counts{
-		Usage:        Usage{e.count(u.Input), e.count(u.CacheRead), e.count(u.Output), e.count(u.OutputDetails.Thinking)},
+		Usage:        Usage{Input: e.count(u.Input), Output: e.count(u.Output), Reasoning: e.count(u.OutputDetails.Thinking)},
 		cacheWritten: e.count(u.CacheCreation), cacheApart: true,
 	}
+	e.counts.cached(e, u.CacheRead)
 }
 
 func messagesStop(e *event, reason string) {

@@ -14,7 +14,7 @@ import (
 // Reusing one saves its buffers and the shapes of event that it has learnt.
 type Parser struct {
 	api       *API
-	keepText  bool
+	opts      ReadOptions
 	announced bool // the content type promised events
 	framing   framing
 	state     State
@@ -30,10 +30,13 @@ type Parser struct {
 	known   bool   // some event was the API's
 	unknown []byte // what came instead, until then
 	shapes  templates
+	scratch []byte
 
 	tokens      []time.Duration
 	seen        [channels]int // pieces of each channel
 	text        [channels][]byte
+	textSize    Size
+	first       FirstArrival
 	whole       pieces
 	firstAnswer time.Duration
 	finished    bool // some event had a finish
@@ -52,8 +55,16 @@ const (
 	plainJSON                // one JSON value, not streamed
 )
 
-// Reset starts a reply. With keepText, the text of a streamed reply is kept too.
-func (p *Parser) Reset(api *API, contentType string, keepText bool) {
+// ReadOptions say how to read one reply.
+type ReadOptions struct {
+	// KeepText keeps the text of a streamed reply.
+	KeepText bool
+	// BurstGap is [FirstArrival.Gap].
+	BurstGap time.Duration
+}
+
+// Reset starts a reply.
+func (p *Parser) Reset(api *API, contentType string, opts ReadOptions) {
 	if api != p.api {
 		p.shapes = templates{}
 	}
@@ -64,11 +75,13 @@ func (p *Parser) Reset(api *API, contentType string, keepText bool) {
 	}
 	*p = Parser{
 		api:       api,
-		keepText:  keepText,
+		opts:      opts,
+		first:     FirstArrival{Gap: opts.BurstGap},
 		announced: strings.EqualFold(contentType[:min(len(contentType), len(eventStream))], eventStream),
 		sse:       framer{line: reuse(p.sse.line), name: reuse(p.sse.name), buf: reuse(p.sse.buf)},
 		plain:     reuse(p.plain),
 		shapes:    p.shapes,
+		scratch:   reuse(p.scratch),
 		tokens:    reuse(p.tokens),
 		text:      text,
 	}
@@ -90,6 +103,9 @@ func (p *Parser) State() State { return p.state }
 
 // Events returns the number of token events so far.
 func (p *Parser) Events() int { return len(p.tokens) }
+
+// Size is that of the text so far.
+func (p *Parser) Size() Size { return p.textSize }
 
 // Feed takes the next bytes of the body, which were read at the given time.
 // They may be split anywhere, and are not retained.
@@ -173,17 +189,16 @@ func (p *Parser) noteUnknown(text []byte) {
 
 func (p *Parser) readEvent(name, data []byte) {
 	if t, text := p.shapes.match(name, data); t != nil {
-		if p.keepText && text != nil && p.state != Ended {
-			c := t.event.tokens[0].channel
-			p.keep(c, unquote(text))
+		if text != nil && p.state != Ended {
+			p.take(t.event.tokens[0].channel, unquote(text, &p.scratch), p.opts.KeepText)
 		}
 		p.apply(&t.event)
 		return
 	}
 	e := decodeEvent(p.api, string(name), data)
-	if p.keepText && p.state != Ended {
+	if p.state != Ended {
 		for _, t := range e.tokens {
-			p.keep(t.channel, []byte(t.text))
+			p.take(t.channel, []byte(t.text), p.opts.KeepText)
 		}
 	}
 	if e.unknown {
@@ -193,9 +208,13 @@ func (p *Parser) readEvent(name, data []byte) {
 	p.apply(&e)
 }
 
-func (p *Parser) keep(c channel, text []byte) {
-	c = min(c, reasoning) // a summary is kept as reasoning
-	p.text[c] = append(p.text[c], text...)
+// take reads a piece of the reply's text.
+func (p *Parser) take(c channel, text []byte, keep bool) {
+	p.textSize.Add(text)
+	if keep {
+		c = min(c, reasoning) // a summary is kept as reasoning
+		p.text[c] = append(p.text[c], text...)
+	}
 }
 
 // apply folds an event into the reply, all but the text of its tokens.
@@ -218,6 +237,7 @@ func (p *Parser) apply(e *event) {
 			return
 		}
 		p.tokens = append(p.tokens, p.at)
+		p.first.Add(p.at, Mark{len(p.tokens), p.textSize.Bytes})
 		p.see(e.tokens, p.at)
 		p.state, p.done, p.quiet = Open, p.at, 0
 	}
@@ -265,7 +285,7 @@ func (p *Parser) Close(cut error) Reply {
 		streamed = false
 		p.see(p.whole, p.done)
 		for _, w := range p.whole {
-			p.keep(w.channel, []byte(w.text))
+			p.take(w.channel, []byte(w.text), true)
 		}
 	}
 	usage := p.counts.total()
@@ -278,6 +298,7 @@ func (p *Parser) Close(cut error) Reply {
 	}
 	r := Reply{
 		Streamed: streamed, Answered: p.answered(), FirstAnswer: p.firstAnswer, Done: p.done,
+		Size: p.textSize, First: p.first.Mark, CachedReported: p.counts.cachedReported,
 		Usage: usage, Timings: p.timings, Err: p.err,
 		Answer: string(p.text[answer]), Reasoning: string(p.text[reasoning]), ToolText: string(p.text[tool]),
 	}

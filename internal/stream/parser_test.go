@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 // parse feeds the reads at times 1, 2, 3...
 func parse(api *API, cut error, reads ...string) Reply {
 	var p Parser
-	p.Reset(api, sse, true)
+	p.Reset(api, sse, ReadOptions{KeepText: true})
 	for i, s := range reads {
 		b := []byte(s)
 		p.Feed(b, time.Duration(i+1))
@@ -113,7 +114,7 @@ func TestSuccesses(t *testing.T) {
 			Reply{Tokens: at(2, 3), FirstAnswer: 2, Done: 3, Answer: "aa"}},
 	} {
 		c.want.Streamed, c.want.Answered = true, true
-		assert.Equal(t, c.want, parse(c.api, c.cut, c.reads...), name)
+		assert.Equal(t, c.want, unsized(parse(c.api, c.cut, c.reads...)), name)
 	}
 }
 
@@ -121,14 +122,14 @@ func TestNotStreamed(t *testing.T) {
 	const output = `{"object":"response","status":"completed","output":[{"type":"reasoning","content":[{"text":"r"}]},{"type":"message","content":[{"text":"a"}]},{"type":"function_call","name":"f","arguments":"{\"x\":1}"}]}`
 	const chat = `{"choices":[{"message":{"content":"a","reasoning":"r","tool_calls":[{"function":{"name":"f","arguments":{"x":1}}}]}}]}`
 	want := Reply{Answered: true, FirstAnswer: 2, Done: 2, Answer: "a", Reasoning: "r", ToolText: `{"x":1}`}
-	assert.Equal(t, want, parse(Chat, nil, bom+"\n \n"+chat[:9], chat[9:]))
-	assert.Equal(t, want, parse(Responses, nil, "\n", output))
-	assert.Equal(t, want, parse(Messages, nil, " ", `{"content":[{"thinking":"r"},{"text":"a"},{"name":"f","input":{"x":1}}],"stop_reason":"tool_use"}`))
-	assert.Equal(t, Reply{Answered: true, FirstAnswer: 1, Done: 1, Answer: "a"}, parse(Completions, nil, `{"choices":[{"text":"a"}]}`))
+	assert.Equal(t, want, unsized(parse(Chat, nil, bom+"\n \n"+chat[:9], chat[9:])))
+	assert.Equal(t, want, unsized(parse(Responses, nil, "\n", output)))
+	assert.Equal(t, want, unsized(parse(Messages, nil, " ", `{"content":[{"thinking":"r"},{"text":"a"},{"name":"f","input":{"x":1}}],"stop_reason":"tool_use"}`)))
+	assert.Equal(t, Reply{Answered: true, FirstAnswer: 1, Done: 1, Answer: "a"}, unsized(parse(Completions, nil, `{"choices":[{"text":"a"}]}`)))
 
 	// A gateway that wraps the finished reply in one event has not streamed it.
-	assert.Equal(t, want, parse(Chat, nil, ": wait\n", data(chat), done))
-	assert.Equal(t, want, parse(Responses, nil, typed("response.created", ""), typed("response.completed", `,"response":`+output)))
+	assert.Equal(t, want, unsized(parse(Chat, nil, ": wait\n", data(chat), done)))
+	assert.Equal(t, want, unsized(parse(Responses, nil, typed("response.created", ""), typed("response.completed", `,"response":`+output))))
 }
 
 func TestUsage(t *testing.T) {
@@ -188,11 +189,11 @@ func TestFailures(t *testing.T) {
 		{Responses, `{"object":"response","status":"queued"}`, Truncated, "queued"},
 		{Messages, messageWord + typed("message_delta", `,"delta":{"stop_reason":null}`) + done, Truncated, "neither"},
 
-		{Chat, word + data(`{"choices":[{"del`) + stop, Malformed, `[{"del`},
+		{Chat, word + data(`{"choices":[{"del`) + stop, Malformed, "17 bytes that are not valid JSON"},
 		{Chat, word + data(`{"status":"ok"}`) + stop, Malformed, "status"},
-		{Chat, word + data(`null`) + stop, Malformed, "null"},
+		{Chat, word + data(`null`) + stop, Malformed, "JSON with no keys"},
 		{Chat, delta(`{"content":5}`), Malformed, "content"},
-		{Chat, "<html>\n\n<p>Sign in</p>", Malformed, "Sign in"},
+		{Chat, "<html>\n\n<title>Sign in</title>", Malformed, "Sign in"},
 		{Chat, "{\"message\":{\"content\":\"a\"}}\n{\"done\":true}\n", Malformed, "chat API"},
 		{Chat, word + stop + usage(`{"completion_tokens":-1}`), Malformed, "-1 tokens"},
 		{Chat, word + stop + usage(`{"prompt_tokens":1e30}`), Malformed, "1e+30 tokens"},
@@ -226,7 +227,7 @@ func TestCut(t *testing.T) {
 
 func TestStates(t *testing.T) {
 	var p Parser
-	p.Reset(Chat, "application/json", false) // the wrong type
+	p.Reset(Chat, "application/json", ReadOptions{}) // the wrong type
 	var states []State
 	for _, s := range []string{word, stop, word, stop, done, data(`{"error":"late"}`), word} {
 		p.Feed([]byte(s), 1)
@@ -236,7 +237,7 @@ func TestStates(t *testing.T) {
 	assert.Equal(t, 2, p.Events())
 	assert.Empty(t, p.Close(nil).Answer, "text was not asked for")
 
-	p.Reset(Chat, "", false)
+	p.Reset(Chat, "", ReadOptions{})
 	assert.Equal(t, Reply{Err: &Error{Empty, "the reply has no body"}}, p.Close(nil))
 }
 
@@ -257,7 +258,7 @@ func TestLimits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var p Parser
-			p.Reset(Chat, sse, false)
+			p.Reset(Chat, sse, ReadOptions{})
 			p.size = c.spent
 			p.Feed([]byte(c.start), 0)
 			if name == "tokens" {
@@ -300,7 +301,7 @@ func TestAnAPICanBeFramedAsNDJSON(t *testing.T) {
 	const token, finish = `{"choices":[{"delta":{"content":"a"}}]}`, `{"choices":[{"delta":{},"finish_reason":"stop"}]}`
 	read := func(reads ...string) Reply {
 		var p Parser
-		p.Reset(&api, "application/x-ndjson", true)
+		p.Reset(&api, "application/x-ndjson", ReadOptions{KeepText: true})
 		for i, b := range reads {
 			p.Feed([]byte(b), time.Duration(i+1))
 		}
@@ -309,8 +310,37 @@ func TestAnAPICanBeFramedAsNDJSON(t *testing.T) {
 
 	for _, end := range []string{"", "\n", "\r\n\n"} {
 		got := read(bom+token+"\n", token[:9], token[9:]+"\r\n\n", finish+end)
-		assert.Equal(t, Reply{Tokens: []time.Duration{1, 3}, Streamed: true, Answered: true, FirstAnswer: 1, Done: 4, Answer: "aa"}, got)
+		assert.Equal(t, Reply{Tokens: []time.Duration{1, 3}, Streamed: true, Answered: true, FirstAnswer: 1, Done: 4, Answer: "aa"}, unsized(got))
 	}
 	assert.Equal(t, Truncated, read(token+"\n", finish[:20]).Err.Kind)
 	assert.Equal(t, &Error{InStream, "no"}, read(token+"\n", `{"error":"no"}`).Err)
+}
+
+// unsized drops what TestSizes checks.
+func unsized(r Reply) Reply {
+	r.Size, r.First, r.CachedReported = Size{}, Mark{}, false
+	return r
+}
+
+func TestSizes(t *testing.T) {
+	event := func(text string) string { return `data: {"choices":[{"delta":{"content":"` + text + `"}}]}` + "\n\n" }
+	r := parse(Chat, nil, event("on")+event(`e\n`)+event(`\u00e9 b`), event(" c"), done)
+	assert.Equal(t, []int{10, 4}, []int{r.Size.Bytes, r.Size.Words})
+	assert.Equal(t, Mark{Events: 3, Bytes: 8}, r.First)
+}
+
+func TestABurstMayBeReadInPieces(t *testing.T) {
+	f := FirstArrival{Gap: 10}
+	for i, at := range []time.Duration{100, 100, 135, 135, 135, 300, 500} {
+		f.Add(at, Mark{Events: i + 1})
+	}
+	assert.Equal(t, 5, f.Events)
+}
+
+func TestUnquoteAgreesWithEncodingJSON(t *testing.T) {
+	for _, quoted := range []string{`"a"`, `"\"\\\/\b\f\n\r\t"`, `"\u00e9é\ud83d\ude00"`, `"\ud83d\u0041\ude00"`, "\"a\xffb\""} {
+		var want string
+		require.NoError(t, json.Unmarshal([]byte(quoted), &want))
+		assert.Equal(t, want, string(unquote([]byte(quoted), new([]byte))))
+	}
 }

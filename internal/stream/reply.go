@@ -56,6 +56,11 @@ type Reply struct {
 	// Done is when the reply finished. On failure it is when the last bytes that were read arrived.
 	Done  time.Duration
 	Usage Usage
+	// CachedReported says that the usage had a count of cached tokens, even if that was 0.
+	CachedReported bool
+	// Size is that of all the text, and First is the part of the reply that came with its first token.
+	Size  Size
+	First Mark
 	// Hidden counts the reasoning tokens that were billed but never streamed.
 	Hidden  int
 	Timings Timings

@@ -114,7 +114,7 @@ type response struct {
 		Input        float64 `json:"input_tokens"`
 		Output       float64 `json:"output_tokens"`
 		InputDetails struct {
-			Cached float64 `json:"cached_tokens"`
+			Cached *float64 `json:"cached_tokens"`
 		} `json:"input_tokens_details"`
 		OutputDetails struct {
 			Reasoning float64 `json:"reasoning_tokens"`
@@ -177,7 +177,8 @@ func (r *response) read(e *event, named string) {
 		}
 	}
 	u := &r.Usage
-	e.counts.Usage = Usage{e.count(u.Input), e.count(u.InputDetails.Cached), e.count(u.Output), e.count(u.OutputDetails.Reasoning)}
+	e.counts.Usage = Usage{Input: e.count(u.Input), Output: e.count(u.Output), Reasoning: e.count(u.OutputDetails.Reasoning)}
+	e.counts.cached(e, u.InputDetails.Cached)
 	r.Timings.read(e)
 	for i := range r.Output {
 		r.Output[i].read(&e.whole)

@@ -73,7 +73,7 @@ func TestCases(t *testing.T) {
 				assert.Equal(t, s.Want.Message, ErrorMessage(s.body()))
 				return
 			}
-			p.Reset(apiOf(s.API), s.ContentType, false)
+			p.Reset(apiOf(s.API), s.ContentType, ReadOptions{})
 			for _, step := range s.Steps {
 				p.Feed([]byte(step.Write), step.At*ms)
 			}

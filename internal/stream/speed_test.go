@@ -62,7 +62,7 @@ func TestTokensDoNotAllocate(t *testing.T) {
 		var p Parser
 		events := s.events(100)
 		allocs := testing.AllocsPerRun(3, func() { // its first run, which learns the shape, is not counted
-			p.Reset(s.api, sse, false)
+			p.Reset(s.api, sse, ReadOptions{})
 			for i, e := range events {
 				p.Feed(e[:i], 1)
 				p.Feed(e[i:], 1)
@@ -82,7 +82,7 @@ func BenchmarkToken(b *testing.B) {
 			var p Parser
 			for i := 0; b.Loop(); i++ {
 				if i%256 == 0 {
-					p.Reset(s.api, sse, false)
+					p.Reset(s.api, sse, ReadOptions{})
 				}
 				p.Feed(events[i%256], 1)
 			}
@@ -117,7 +117,7 @@ func BenchmarkReply(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				var p Parser
-				p.Reset(api, sse, false)
+				p.Reset(api, sse, ReadOptions{})
 				p.Feed(body, 1)
 				if err := p.Close(nil).Err; err != nil {
 					b.Fatal(err)

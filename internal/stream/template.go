@@ -2,7 +2,9 @@ package stream
 
 import (
 	"bytes"
-	"encoding/json"
+	"encoding/hex"
+	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -147,7 +149,7 @@ func (t *template) findHoles(data []byte, text string) bool {
 			switch {
 			case bytes.HasPrefix(bytes.TrimLeft(data[i+n:], " \t\r\n"), []byte(":")):
 				key = s[1 : n-1]
-			case text != "" && string(unquote(s)) == text:
+			case text != "" && string(unquote(s, new([]byte))) == text:
 				if !isTextKey(key) {
 					return false
 				}
@@ -189,12 +191,38 @@ func isUnreadKey(key []byte) bool {
 	return false
 }
 
-// unquote returns the text of a valid JSON string, in place if it can.
-func unquote(quoted []byte) []byte {
-	if s := quoted[1 : len(quoted)-1]; bytes.IndexByte(s, '\\') < 0 && utf8.Valid(s) {
+// unquote returns the text of a valid JSON string: in place if it can, and otherwise in scratch.
+func unquote(quoted []byte, scratch *[]byte) []byte {
+	s := quoted[1 : len(quoted)-1]
+	if bytes.IndexByte(s, '\\') < 0 && utf8.Valid(s) {
 		return s
 	}
-	var s string
-	_ = json.Unmarshal(quoted, &s) // cannot fail: stringLen accepted it
-	return []byte(s)
+	out := (*scratch)[:0]
+	for len(s) > 0 {
+		r, size := utf8.DecodeRune(s)
+		if r == '\\' {
+			r, size = unescape(s)
+		}
+		out, s = utf8.AppendRune(out, r), s[size:]
+	}
+	*scratch = out
+	return out
+}
+
+// unescape reads the escape at the start of s, as encoding/json does.
+func unescape(s []byte) (r rune, size int) {
+	if i := strings.IndexByte(`"\/bfnrt`, s[1]); i >= 0 {
+		return rune("\"\\/\b\f\n\r\t"[i]), 2
+	}
+	codeAt := func(i int) rune {
+		var code [2]byte
+		_, _ = hex.Decode(code[:], s[i:i+4]) // cannot fail: stringLen accepted it
+		return rune(code[0])<<8 | rune(code[1])
+	}
+	if r = codeAt(2); len(s) >= 12 && s[6] == '\\' && s[7] == 'u' {
+		if pair := utf16.DecodeRune(r, codeAt(8)); pair != utf8.RuneError {
+			return pair, 12
+		}
+	}
+	return r, 6
 }

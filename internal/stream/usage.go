@@ -12,7 +12,8 @@ type counts struct {
 	Usage
 	cacheWritten int
 	// cacheApart says that Input leaves out the tokens read from and written to the cache.
-	cacheApart bool
+	cacheApart     bool
+	cachedReported bool
 }
 
 func (c *counts) update(n *counts) {
@@ -22,6 +23,7 @@ func (c *counts) update(n *counts) {
 	c.Reasoning = cmp.Or(n.Reasoning, c.Reasoning)
 	c.cacheWritten = cmp.Or(n.cacheWritten, c.cacheWritten)
 	c.cacheApart = c.cacheApart || n.cacheApart
+	c.cachedReported = c.cachedReported || n.cachedReported
 }
 
 // total returns usage in which each whole includes its part.
@@ -52,6 +54,15 @@ func (e *event) count(n float64) int {
 		return 0
 	}
 	return int(n)
+}
+
+// cached takes the count of cached tokens from the first of its possible places that is above 0.
+func (c *counts) cached(e *event, places ...*float64) {
+	for _, n := range places {
+		if n != nil && c.Cached == 0 {
+			c.Cached, c.cachedReported = e.count(*n), true
+		}
+	}
 }
 
 func (t *Timings) update(n *Timings) {

@@ -1,43 +1,107 @@
 package text
 
 import (
-	"cmp"
-	"encoding/json"
+	"encoding/base64"
+	"html"
 	"net/url"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// Keys shorter than this are placeholders, and hiding them would garble every message.
-const shortestSecret = 4
+const (
+	// Keys shorter than this are placeholders, and hiding them would garble every message.
+	shortestSecret = 4
+	// fragment is the length from which a piece of a key is hidden, as when a server cuts what it echoes.
+	fragment = 12
+)
 
-// A Redactor hides secrets in text that a server or an error may have echoed them into.
-type Redactor struct{ replacer *strings.Replacer }
+// A Redactor hides secrets in text that a server or an error may have echoed them into,
+// also where they were escaped for a URL, JSON or HTML. The zero Redactor knows none.
+type Redactor struct{ pieces []string }
 
-// NewRedactor hides each secret as it is, and as URLs and JSON would escape it.
-func NewRedactor(secrets ...string) Redactor {
-	var forms []string
-	for _, s := range secrets {
-		if len(s) < shortestSecret {
-			continue
-		}
-		quoted, _ := json.Marshal(s) // a string always encodes
-		inJSON := string(quoted[1 : len(quoted)-1])
-		forms = append(forms, s, url.QueryEscape(s), url.PathEscape(s), inJSON, strings.ReplaceAll(inJSON, "/", `\/`))
+// Hide adds a value that may be a secret. It is hidden where it appears whole.
+func (r *Redactor) Hide(value string) {
+	if value = strings.TrimSpace(value); len(value) >= shortestSecret {
+		r.pieces = append(r.pieces, value, strings.ReplaceAll(value, " ", "+"))
 	}
-	// Longest first, or a secret that starts another would leave the rest of that one showing.
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, form := range forms {
-		pairs = append(pairs, form, "[redacted]")
+}
+
+// HideKey adds a value that is known to be a secret. Pieces of it are hidden too, and so is its base64.
+func (r *Redactor) HideKey(key string) {
+	if key = strings.TrimSpace(key); len(key) < shortestSecret {
+		return
 	}
-	return Redactor{strings.NewReplacer(pairs...)}
+	r.Hide(key)
+	r.Hide(base64.RawStdEncoding.EncodeToString([]byte(key)))
+	for i := 0; i+fragment <= len(key); i++ {
+		r.pieces = append(r.pieces, key[i:i+fragment])
+	}
 }
 
 // Safe returns s without secrets, and as [Clean] leaves it.
-func (r Redactor) Safe(s string) string {
-	if r.replacer != nil {
-		s = r.replacer.Replace(s)
+func (r *Redactor) Safe(s string) string {
+	if len(r.pieces) == 0 {
+		return strings.TrimSpace(Clean(s))
 	}
-	return strings.TrimSpace(Clean(s))
+	hidden := make([]bool, len(s))
+	// view is s with some layers of escapes undone, and view[i] began at s[from[i]].
+	view, from := s, make([]int, len(s)+1)
+	for i := range from {
+		from[i] = i
+	}
+	for range 4 {
+		for _, piece := range r.pieces {
+			for at := 0; ; at++ {
+				n := strings.Index(view[at:], piece)
+				if at += n; n < 0 {
+					break
+				}
+				for i := from[at]; i < from[at+len(piece)]; i++ {
+					hidden[i] = true
+				}
+			}
+		}
+		before := len(view)
+		if view, from = unescape(view, from); len(view) == before {
+			break
+		}
+	}
+
+	var b strings.Builder
+	for i := range len(s) {
+		if !hidden[i] {
+			b.WriteByte(s[i])
+		} else if i == 0 || !hidden[i-1] {
+			b.WriteString("[redacted]")
+		}
+	}
+	return strings.TrimSpace(Clean(b.String()))
+}
+
+var escape = regexp.MustCompile(`%[[:xdigit:]]{2}|\\u[[:xdigit:]]{4}|\\x[[:xdigit:]]{2}|\\[[:punct:]]|&#?\w{2,8};`)
+
+// unescape undoes one layer of escapes in s, and keeps track of where each byte came from.
+func unescape(s string, from []int) (string, []int) {
+	var out []byte
+	var outFrom []int
+	done := 0
+	for _, at := range escape.FindAllStringIndex(s, -1) {
+		var plain string
+		switch code := s[at[0]:at[1]]; {
+		case code[0] == '%':
+			plain, _ = url.PathUnescape(code)
+		case code[0] == '&':
+			plain = html.UnescapeString(code)
+		case len(code) == 2:
+			plain = code[1:]
+		default:
+			plain, _ = strconv.Unquote(`"` + code + `"`)
+		}
+		out = append(append(out, s[done:at[0]]...), plain...)
+		outFrom = append(append(outFrom, from[done:at[0]]...), slices.Repeat(from[at[0]:at[0]+1], len(plain))...)
+		done = at[1]
+	}
+	return string(append(out, s[done:]...)), append(outFrom, from[done:]...)
 }

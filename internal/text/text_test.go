@@ -23,6 +23,16 @@ func TestNumbers(t *testing.T) {
 }
 
 func TestRedactorHidesEveryForm(t *testing.T) {
-	r := NewRedactor("abcd", `abcd/e f"`, "", "x")
-	assert.Equal(t, "x [redacted] [redacted] [redacted] [redacted] [redacted]", r.Safe(`x abcd abcd/e f" abcd%2Fe+f%22 abcd%2Fe%20f%22 abcd\/e f\"`))
+	var r Redactor
+	for _, secret := range []string{"abcd", ` ab/e f+" `, "", "x"} {
+		r.Hide(secret)
+	}
+	r.HideKey("sk-0123456789abcxyzQ")
+	for _, form := range []string{
+		`abcd`, `ab/e f+"`, `ab%2Fe+f%2B%22`, `ab%2fe%20f+%22`, `ab%252Fe%2520f%252B%2522`, `ab\/e f\u002b\"`, `ab\\/e f+\\\"`, `ab/e f&#43;&quot;`, `ab&#x2F;e f&amp;#43;"`,
+		"sk-0123456789abcxyzQ", "sk-0123456789a", "456789abcxyzQ", "c2stMDEyMzQ1Njc4OWFiY3h5elE",
+	} {
+		assert.Equal(t, "x [redacted] 5% &amp; y", r.Safe("x "+form+" 5% &amp; y"), form)
+	}
+	assert.Equal(t, "sk-012... abc", r.Safe("sk-012... abc"), "too little to matter")
 }

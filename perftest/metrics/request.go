@@ -48,6 +48,13 @@ type Request struct {
 	AskedInput  int `json:"asked_input,omitempty"`
 	AskedOutput int `json:"asked_output,omitempty"`
 
+	// TextBytes is the size of the reply's text, reasoning and tool arguments included. FirstBytes of it came
+	// at First, in FirstEvents events that were too close together to show the model's pace.
+	TextBytes   int32 `json:"text_bytes,omitempty"`
+	FirstBytes  int32 `json:"first_bytes,omitempty"`
+	FirstEvents int32 `json:"first_events,omitempty"`
+
+	CachedUnknown   bool `json:"cached_unknown,omitempty"`   // the server gave no count of cached tokens, not even 0
 	Answered        bool `json:"answered,omitempty"`         // content or a tool call was streamed
 	InputEstimated  bool `json:"input_estimated,omitempty"`  // the server gave no input count
 	OutputEstimated bool `json:"output_estimated,omitempty"` // the server gave no output count

@@ -19,7 +19,7 @@ type Result struct {
 	StoppedEarly bool `json:"stopped_early,omitempty"`
 	// Verdicts are those that the test reached. Measure leaves them empty.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
-	// Warnings are what may make the figures misleading. They do not fail a test.
+	// Warnings are what may make the figures misleading. They fail a test only under assertions.NoWarnings.
 	Warnings []string `json:"warnings,omitempty"`
 	// WarningKinds[i] is the kind of Warnings[i]. It is empty in a result that an older version stored.
 	WarningKinds []WarningKind `json:"warning_kinds,omitempty"`
@@ -30,6 +30,8 @@ type Result struct {
 	// Server is what the server's /metrics said of the run, or nil.
 	Server *ServerMetrics `json:"server,omitempty"`
 
+	// StageSpans say when each stage of the load ran. A stage has several in a result that pools runs.
+	StageSpans []StageSpan `json:"stage_spans,omitempty"`
 	// Gaps holds the times between token events, for each part and stage.
 	Gaps []Gaps `json:"gaps,omitempty"`
 	// Timelines holds the token arrivals of the few worst requests.
@@ -74,6 +76,8 @@ type Scenario struct {
 	Stages []string `json:"stages,omitempty"`
 	// Workload is a digest of the sizes and parts of the first requests.
 	Workload string `json:"workload,omitempty"`
+	// WorkloadHashes[n] is a digest of every turn of the first n conversations. Only a run with a baseline SLO has them.
+	WorkloadHashes map[int]string `json:"workload_hashes,omitempty"`
 
 	Requests        int           `json:"requests,omitempty"`
 	Duration        time.Duration `json:"duration,omitempty"`
@@ -82,6 +86,13 @@ type Scenario struct {
 	Seed            uint64        `json:"seed"`
 	CancelShare     float64       `json:"cancel_share,omitempty"`
 	StopWhenDecided bool          `json:"stop_when_decided,omitempty"`
+}
+
+// A StageSpan is the time of one stage, as time since the run began.
+type StageSpan struct {
+	Name string        `json:"name"`
+	From time.Duration `json:"from"`
+	To   time.Duration `json:"to"`
 }
 
 // Target describes the endpoint behind a [Result], without its secrets.

@@ -1,0 +1,116 @@
+package judge
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// NoWarnings is the SLO that a run has no warning, but for some kinds.
+type NoWarnings struct{ Except []metrics.WarningKind }
+
+// Check judges the warnings that r has. [All] calls it last, so that those about other SLOs count too.
+func (n NoWarnings) Check(r *metrics.Result) metrics.Verdict {
+	v := metrics.Verdict{Name: "Warnings", Got: "-", Want: "none"}
+	if r == nil {
+		return inconclusive(v, metrics.ReasonMissingData, "there is no Result: check the error from Measure")
+	}
+	found := slices.DeleteFunc(measure.Warnings(r), func(w measure.Warning) bool { return slices.Contains(n.Except, w.Kind) })
+	var names []string
+	for _, w := range found {
+		if name := constantName(w.Kind); w.Kind != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	switch v.Got = fmt.Sprint(len(found)); {
+	case len(found) == 0 && r.Incomplete != "":
+		return cutShort(v)
+	case len(found) == 0:
+		v.Status = metrics.Pass
+	case len(found) == 1 && found[0].Kind == metrics.WarningSlowGenerator: // it says nothing of the server
+		return inconclusive(v, metrics.ReasonSlowGenerator, found[0].Text)
+	default:
+		v.Status, v.Reason = metrics.Fail, metrics.ReasonWarnings
+		if len(names) > 0 {
+			v.Detail = "if that is expected, write NoWarnings(" + strings.Join(names, ", ") + ")"
+		}
+	}
+	return v
+}
+
+// constantName gives "metrics.WarningShortOutput" for "short-output".
+func constantName(kind metrics.WarningKind) string {
+	name := "metrics.Warning"
+	for word := range strings.FieldsFuncSeq(string(kind), func(r rune) bool { return r == '-' }) {
+		name += strings.ToUpper(word[:1]) + word[1:]
+	}
+	return regexp.MustCompile(`Slo$`).ReplaceAllString(name, "SLO")
+}
+
+// sloWarnings finds thresholds whose verdicts may not mean what their author thinks.
+func sloWarnings[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []measure.Warning) {
+	bounded := map[string][2]bool{} // whether a statistic has a ceiling, and a floor
+	for _, slo := range slos {
+		if t := embedded(slo).threshold; t != nil {
+			b := bounded[t.Stat.Name()]
+			bounded[t.Stat.Name()] = [2]bool{b[0] || !t.AtLeast, b[1] || t.AtLeast}
+		}
+	}
+	for i, slo := range slos {
+		if t := embedded(slo).threshold; t != nil && t.validate() == nil {
+			warnings = append(warnings, t.clustering(r)...)
+			if verdicts[i].Status != metrics.Pass {
+				continue
+			}
+			if bounded[t.Stat.Name()] != [2]bool{true, true} {
+				warnings = append(warnings, t.reversed()...)
+			}
+			warnings = slices.Concat(warnings, t.vacuous(r), t.hiddenByBuffering(r))
+		}
+	}
+	return warnings
+}
+
+func (t Threshold) reversed() []measure.Warning {
+	if m := t.Stat.Metric; m.TwoSided || t.AtLeast == m.HigherIsBetter {
+		return nil
+	}
+	has, meant := "AtMost", "AtLeast"
+	if t.AtLeast {
+		has, meant = meant, has
+	}
+	return []measure.Warning{measure.Warningf(metrics.WarningReversedSLO,
+		"the SLO on %s uses %s, so it passes however bad that gets: to bound the bad side, use %s", t.Stat.Name(), has, meant)}
+}
+
+// vacuous speaks up only once it matters: when more requests have failed than a limit of 1% would allow.
+func (t Threshold) vacuous(r *metrics.Result) []measure.Warning {
+	if allowed, counted := t.allowedShare(); !counted || allowed < 1 || failedShare(r, t.Stat) <= 0.01 {
+		return nil
+	}
+	return []measure.Warning{measure.Warningf(metrics.WarningVacuousSLO,
+		"%s of requests failed, and a limit of %v on %s allows every request to fail: a limit is a share, so 1%% is 0.01",
+		measure.Share.Format(failedShare(r, t.Stat)), t.Limit, t.Stat.Name())}
+}
+
+// hiddenByBuffering is for a pass that holds on the pace that was seen, but not on the worst that buffering could hide.
+func (t Threshold) hiddenByBuffering(r *metrics.Result) []measure.Warning {
+	s := t.Stat
+	if s.Needs()&measure.Pace == 0 || t.AtLeast != s.Metric.HigherIsBetter {
+		return nil
+	}
+	b := measure.BufferingOf(r, s)
+	if b.Held == 0 || checkFunc(t.check).standsIn(metrics.Verdict{Status: metrics.Pass}, r, func() *metrics.Result { return b.WorstPace(s) }) {
+		return nil
+	}
+	return []measure.Warning{measure.Warningf(metrics.WarningBuffered, "%s passed, but a breach could be hidden, as %v", s.Name(), b)}
+}
+
+func failedShare(r *metrics.Result, s measure.Stat) float64 {
+	v, _ := measure.Stat{Metric: measure.ErrorRate, Part: s.Part, Stage: s.Stage}.Of(r)
+	return v.X
+}

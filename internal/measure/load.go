@@ -1,0 +1,64 @@
+package measure
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/montanaflynn/stats"
+
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// Shortfall says why the server never had r's load, or returns "". An open loop
+// must last for this share of a reply's time: until then fewer requests are in flight than its rate leads to.
+func Shortfall(r *metrics.Result, shareOfReply float64) string {
+	s := r.Scenario
+	if s.Users > s.Requests && s.Requests > 0 {
+		return fmt.Sprintf("only %d of the %d users had a request to send: raise Scenario.Requests", s.Requests, s.Users)
+	}
+	due, _, latency := served(r)
+	if s.Users > 0 || len(due) < 2 || r.StoppedEarly || r.Incomplete != "" {
+		return ""
+	}
+	reply, _ := stats.PercentileNearestRank(latency, 10) // one that did not queue
+	from, _ := Span(r)
+	var last time.Duration
+	for i := range r.Requests {
+		last = max(last, r.Requests[i].Due)
+	}
+	if lasted := last - from; float64(lasted) < shareOfReply*reply {
+		return fmt.Sprintf("the requests were all due within %s, and a reply takes %s, so the server met one burst and not %s: "+
+			"set Scenario.Duration to several replies' time, in place of Requests", text.Duration(lasted), Nanos.Format(reply), s.Load)
+	}
+	return ""
+}
+
+// Overload says how far the server fell behind a steady open loop, or returns "" if it did not clearly do so.
+func Overload(r *metrics.Result) string {
+	due, begun, _ := served(r)
+	n := len(due)
+	if r.Scenario.Users > 0 || n < 20 {
+		return ""
+	}
+	slices.Sort(due)
+	slices.Sort(begun)
+	// The middle half, so that a few slow replies change nothing.
+	offered, taken := due[3*n/4]-due[n/4], begun[3*n/4]-begun[n/4]
+	if 2*taken < 3*offered || taken-offered < time.Second {
+		return ""
+	}
+	return fmt.Sprintf("the server began replies at %s, under a load of %s, so a queue was growing and latency depends on how long the run lasts: lower the rate",
+		RequestsPerSec.Format(float64(3*n/4-n/4)/taken.Seconds()), r.Scenario.Load)
+}
+
+// served gives the times of the requests that succeeded.
+func served(r *metrics.Result) (due, begun []time.Duration, latency []float64) {
+	for i := range r.Requests {
+		if q := &r.Requests[i]; q.Failure == nil && !q.Cancelled {
+			due, begun, latency = append(due, q.Due), append(begun, streamStart(q)), append(latency, float64(q.Done-q.Due))
+		}
+	}
+	return due, begun, latency
+}

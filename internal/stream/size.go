@@ -1,0 +1,48 @@
+package stream
+
+import "time"
+
+// A Size is how much text a reply has held so far.
+type Size struct {
+	Bytes int
+	// Words counts runs of anything but ASCII white space.
+	Words  int
+	inWord bool
+}
+
+// Add counts more text.
+func (s *Size) Add(text []byte) {
+	s.Bytes += len(text)
+	for _, c := range text {
+		if c > ' ' && !s.inWord {
+			s.Words++
+		}
+		s.inWord = c > ' '
+	}
+}
+
+// MinTokens is about the fewest tokens that could spell the text. A token seldom spans two words,
+// and no language averages 16 bytes for one.
+func (s Size) MinTokens() int { return max(s.Words, s.Bytes/16) }
+
+// A Mark is how much of a reply had come with one token event.
+type Mark struct{ Events, Bytes int }
+
+// A FirstArrival finds the token events that came together with the first one, faster than a model could make them.
+type FirstArrival struct {
+	Mark
+	// Gap is the mean gap under which events count as having come together.
+	Gap   time.Duration
+	first time.Duration
+}
+
+// Add takes the reply's totals after each token event.
+func (f *FirstArrival) Add(at time.Duration, total Mark) {
+	if total.Events == 1 {
+		f.first = at
+	}
+	// The mean over all so far, not the last gap: a burst may be read in pieces, with a hiccup between them.
+	if at-f.first <= time.Duration(total.Events-1)*f.Gap {
+		f.Mark = total
+	}
+}
