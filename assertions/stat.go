@@ -17,6 +17,9 @@ type Stat[T time.Duration | float64] struct{ stat measure.Stat }
 // math.MaxInt64 for a duration that failed requests make infinite.
 func (s Stat[T]) Of(r *metrics.Result) (T, error) {
 	v, err := s.stat.Of(r)
+	if err == nil && s.stat.Metric.Needs&measure.Server != 0 {
+		err = v.Partial // a sample that was not read may have been the peak
+	}
 	switch {
 	case err != nil:
 		return 0, fmt.Errorf("%s: %w", s.stat.Name(), err)
@@ -38,6 +41,14 @@ func (s Stat[T]) Stage(name string) Stat[T] {
 	s.stat.Stage, s.stat.Unnamed = name, s.stat.Unnamed || name == ""
 	return s
 }
+
+// WorstWindow is the statistic in the worst stretch of length d, wherever in the run that starts.
+// An SLO on it must hold in every such window, and its verdict says when the worst one was.
+//
+// A request is in the windows in which it was due. A window with too few requests for the percentile is widened
+// until it has enough, and a run that is shorter than d is one window. A throughput counts what was
+// delivered in the window. ITL and costs have no window, and [Threshold.Confidence] does not apply.
+func (s Stat[T]) WorstWindow(d time.Duration) Stat[T] { return Stat[T]{s.stat.WorstWindow(d)} }
 
 // AtMost is the SLO that the statistic is no more than limit.
 func (s Stat[T]) AtMost(limit T) Threshold {

@@ -67,7 +67,7 @@ func (b Baseline) Judge(r *metrics.Result, read func(path string) (*baseline.Fil
 		r.StageSpans = nil
 	}
 	if v = guarded(r, func(r *metrics.Result) metrics.Verdict { return b.compare(r, inferRuns(stored)) }); v.Status != metrics.Pass {
-		return v
+		return withServerState(v, r, b.Stat)
 	}
 	val, _ := b.Stat.Of(r)
 	base, now := storedProfile(stored, r.Virtual), profileOf(r, b.Stat, val.X)

@@ -13,6 +13,8 @@ import (
 // allowedShare is the share of requests that may be past the limit, for an SLO that comes down to counting them.
 func (t Threshold) allowedShare() (float64, bool) {
 	switch s := t.Stat; {
+	case s.Windowed: // it matters when the breaches came, so only the whole run can decide
+		return 0, false
 	case s.Metric == measure.ErrorRate && !t.AtLeast:
 		return t.Limit, true
 	case s.Metric == measure.Goodput && t.AtLeast:

@@ -151,7 +151,7 @@ func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metric
 			return inconclusive(v, metrics.ReasonSlowGenerator, h.Doubt())
 		}
 	}
-	return d.alike(v, profileOf(allBase, d.Stat, was.X), profileOf(allCandidate, d.Stat, now.X))
+	return d.alike(withServerState(v, allCandidate, d.Stat), profileOf(allBase, d.Stat, was.X), profileOf(allCandidate, d.Stat, now.X))
 }
 
 func (d Difference) paired(base, candidate []*metrics.Result, looks int) infer.Change {

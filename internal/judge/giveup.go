@@ -31,7 +31,7 @@ func CanStillPass[S SLO](slos []S, opening *metrics.Result, n, total int) bool {
 
 func (t Threshold) allowsFailures(n, total int) bool {
 	s := t.Stat
-	share, counted := t.allowedShare()
+	share, counted := t.wholeRun().allowedShare() // what the whole run does not allow, some window does not
 	return s.Metric.CoversFailures &&
 		(!counted || s.Part != "" || s.Stage != "" || share >= 1 || share > 0 && total == 0 || share*float64(total) > float64(n)-1e-9)
 }

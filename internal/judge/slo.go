@@ -134,6 +134,9 @@ func (t Threshold) validate() error {
 	if !(t.Confidence >= 0.5 && t.Confidence < 1) {
 		return fmt.Errorf("Confidence(%v) is not a level: give 0.5 or more and under 1, such as 0.95", t.Confidence)
 	}
+	if s.Windowed {
+		return errors.New("Confidence does not hold for the worst of many windows: drop it, or drop WorstWindow")
+	}
 	if allowed, ok := t.allowedShare(); !ok || allowed == 0 {
 		return errors.New("Confidence counts the requests past a limit, and some must be allowed: use it on a percentile under 100 (not of ITL), ErrorRate or Goodput")
 	}

@@ -19,7 +19,36 @@ func (t Threshold) Check(r *metrics.Result) metrics.Verdict {
 	if v.Status == metrics.Pass && t.Stat.Metric == measure.TTFAnswer && !t.AtLeast && t.check(answeredAtEnd(r)).Status != metrics.Pass {
 		return inconclusive(v, metrics.ReasonMissingData, "it holds only without the replies that ended before answering: raise the length limit; "+v.Detail)
 	}
+	if v.Status == metrics.Fail && t.explainedByPauses(r) {
+		return inconclusive(v, metrics.ReasonSlowGenerator, measure.HealthOf(r).Doubt())
+	}
+	if t.AtLeast == t.Stat.Metric.HigherIsBetter {
+		v = withServerState(v, r, t.Stat)
+	}
 	return v
+}
+
+// stat is the statistic, with its worst window on the side that the limit bounds.
+func (t Threshold) stat() measure.Stat {
+	s := t.Stat
+	s.Reversed = t.AtLeast != s.Metric.HigherIsBetter
+	return s
+}
+
+func (t Threshold) wholeRun() Threshold {
+	t.Stat.Windowed = false
+	return t
+}
+
+// explainedByPauses reports whether a rate's worst window would have held without the generator's
+// pauses, had they all been in it. [measure.BestCase] spreads them over the run.
+func (t Threshold) explainedByPauses(r *metrics.Result) bool {
+	if !t.Stat.Windowed || !t.Stat.Metric.Rate() || !measure.HealthOf(r).Slow() {
+		return false
+	}
+	val, _ := t.stat().Of(r) // it has failed, so it has a value
+	awake := 1 - float64(r.Generator.Paused)/float64(val.To-val.From)
+	return awake <= 0 || t.holds(val.X/awake) || t.holds(val.X*awake)
 }
 
 // answeredAtEnd gives each reply that never got past its reasoning the earliest answer that it could have had.
@@ -35,7 +64,7 @@ func answeredAtEnd(r *metrics.Result) *metrics.Result {
 }
 
 func (t Threshold) check(r *metrics.Result) metrics.Verdict {
-	s, unit, sign := t.Stat, t.Stat.Metric.Unit, "<= "
+	s, unit, sign := t.stat(), t.Stat.Metric.Unit, "<= "
 	if t.AtLeast {
 		sign = ">= "
 	}
@@ -50,7 +79,10 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	v.Want = sign + v.Want
 
 	_, counted := t.allowedShare()
+	window := measure.DueBetween(r, val.From, val.To)
 	switch {
+	case val.LowerBound && !t.AtLeast && !t.holds(val.X):
+		v.Status, v.Reason, v.Detail = metrics.Fail, metrics.ReasonBreach, t.describeBreach(r, val)+", and some samples could not be read"
 	case val.Partial != nil:
 		return missingData(v, val.Partial)
 	case counted && (r.StoppedEarly || t.Confident && r.Scenario.StopWhenDecided):
@@ -61,13 +93,13 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	case t.holds(val.X):
 		v.Status = metrics.Pass
 	default:
-		v.Status, v.Reason, v.Detail = metrics.Fail, metrics.ReasonBreach, t.describeBreach(r, val)
+		v.Status, v.Reason, v.Detail = metrics.Fail, metrics.ReasonBreach, t.describeBreach(window, val)
 	}
 	if r.StoppedEarly && !counted && v.Status == metrics.Pass {
 		v = inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, which this SLO cannot pass on: give it to Run, or drop StopWhenDecided")
 	}
 	if v.Status == metrics.Fail {
-		addDetail(&v, t.connectionShare(r))
+		addDetail(&v, t.connectionShare(window))
 	}
 	addCaveats(&v, r, s, val)
 	return v
@@ -147,6 +179,9 @@ func (t Threshold) describeBreach(r *metrics.Result, val measure.Value) string {
 
 // addCaveats adds what a reader must know of the figure.
 func addCaveats(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure.Value) {
+	if v.From, v.To = val.From, val.To; val.To > val.From {
+		addDetail(v, fmt.Sprintf("worst from %s to %s", measure.Clock(val.From), measure.Clock(val.To)))
+	}
 	if val.Estimated {
 		v.Got = "~" + v.Got
 		addDetail(v, "estimated: the server gave no token count")

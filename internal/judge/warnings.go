@@ -89,7 +89,7 @@ func (t Threshold) reversed() []measure.Warning {
 
 // vacuous speaks up only once it matters: when more requests have failed than a limit of 1% would allow.
 func (t Threshold) vacuous(r *metrics.Result) []measure.Warning {
-	if allowed, counted := t.allowedShare(); !counted || allowed < 1 || failedShare(r, t.Stat) <= 0.01 {
+	if allowed, counted := t.wholeRun().allowedShare(); !counted || allowed < 1 || failedShare(r, t.Stat) <= 0.01 {
 		return nil
 	}
 	return []measure.Warning{measure.Warningf(metrics.WarningVacuousSLO,

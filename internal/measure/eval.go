@@ -6,6 +6,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/montanaflynn/stats"
 
@@ -31,6 +32,10 @@ type Value struct {
 	Sorted []float64
 	// Partial, if not nil, explains why X must not be judged: too many replies lack what it needs.
 	Partial error
+	// LowerBound says that what is missing could only raise X.
+	LowerBound bool
+	// From and To are the worst window, for a statistic that has one.
+	From, To time.Duration
 }
 
 // Of computes the statistic. It returns an error where that is undefined.
@@ -45,8 +50,14 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 	if err != nil {
 		return Value{}, err
 	}
-	v := Value{Requests: len(sc.requests), Samples: len(sc.requests)}
-	v.Estimated, v.Partial = sc.missingData()
+	if s.Metric.Needs&Server != 0 {
+		return s.serverStat(r)
+	}
+	var v Value
+	if v.Estimated, v.Partial = sc.missingData(); s.Windowed && !s.Metric.Rate() {
+		sc.narrowToWorst()
+	}
+	v.Requests, v.Samples = len(sc.requests), len(sc.requests)
 	switch {
 	case s.Metric.run != nil && v.Partial != nil:
 		err = v.Partial
@@ -63,6 +74,7 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 	if s.Metric.Unit == Nanos {
 		v.X = math.Round(v.X)
 	}
+	v.From, v.To = sc.from, sc.to
 	return v, err
 }
 
@@ -71,6 +83,8 @@ type scope struct {
 	Stat
 	result   *metrics.Result
 	requests []*metrics.Request
+	// from and to are the worst window, once it has been found.
+	from, to time.Duration
 }
 
 func newScope(s Stat, r *metrics.Result) (*scope, error) {

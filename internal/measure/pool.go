@@ -47,8 +47,10 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 	if total > 0 {
 		rec.blocks = [][]metrics.Request{make([]metrics.Request, 0, total)}
 	}
+	var shifts []time.Duration
 	for _, r := range runs {
 		shift, firstID := place(r)
+		shifts = append(shifts, shift)
 		for _, q := range r.Requests {
 			timeline := slices.IndexFunc(r.Timelines, func(t metrics.Timeline) bool { return t.ID == q.ID })
 			q.ID += firstID
@@ -76,6 +78,7 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 		all.Generator.Paused += r.Generator.Paused
 		all.Generator.LongestPause = max(all.Generator.LongestPause, r.Generator.LongestPause)
 	}
+	all.ServerState = poolServerState(runs, shifts)
 	rec.Fill(&all)
 	return &all
 }

@@ -80,7 +80,10 @@ func (sc *scope) delivered(by progress) float64 {
 	if len(spans) == 0 {
 		return sc.sum(func(q *metrics.Request) int { return int(by(q, math.MaxInt64)) })
 	}
-	var total float64
+	return sc.deliveredIn(by, spans)
+}
+
+func (sc *scope) deliveredIn(by progress, spans []metrics.StageSpan) (total float64) {
 	for i := range sc.result.Requests {
 		if q := &sc.result.Requests[i]; q.Failure == nil && sc.covers(q.Part, sc.Stage) {
 			for _, s := range spans {
@@ -96,6 +99,9 @@ func perSecond(counts ...progress) func(*scope) (float64, error) {
 		w, err := sc.window()
 		if err != nil {
 			return 0, err
+		}
+		if sc.Windowed {
+			return sc.worstRate(counts), nil
 		}
 		var total float64
 		for _, by := range counts {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -34,6 +35,10 @@ type Stat struct {
 	Unnamed bool
 	// Limits are what a request must meet to count as goodput.
 	Limits []Limit
+	// Windowed takes it in its worst stretch of length Window. Reversed says that
+	// the metric's good end is then the worst, as it is for a limit on that side.
+	Windowed, Reversed bool
+	Window             time.Duration
 }
 
 // A Limit is the worst value of a metric that a good request may have.
@@ -69,6 +74,9 @@ func (s Stat) Name() string {
 	if s.Stage != "" {
 		name += " in " + s.Stage
 	}
+	if s.Windowed {
+		name += ", worst " + exactly(s.Window)
+	}
 	return name
 }
 
@@ -94,6 +102,14 @@ func (s Stat) Validate() error {
 		if err := l.Metric.Unit.ValidLimit(l.Value); err != nil {
 			return fmt.Errorf("%s: %w", l.Metric.Name, err)
 		}
+	}
+	if s.Metric.Needs&Server != 0 {
+		if err := s.validForServer(); err != nil {
+			return err
+		}
+	}
+	if s.Windowed {
+		return s.validWindow()
 	}
 	return nil
 }

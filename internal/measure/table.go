@@ -6,12 +6,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/servermetrics"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// A Metric is a row of the table. It belongs to each request, to the whole run, or, for ITL, to neither.
+// A Metric is a row of the table. It belongs to each request, to the whole run, to the server, or, for ITL, to none of them.
 type Metric struct {
-	Name           string
+	Name string
+	// Func is the function of package assertions that returns it. The command's spelling is made from that.
+	Func           string
 	Unit           Unit
 	HigherIsBetter bool
 	// TwoSided says that a limit either way makes sense. HigherIsBetter then serves only comparisons and Goodput.
@@ -21,11 +24,18 @@ type Metric struct {
 	Needs  Need
 	// CoversFailures says that an SLO on this metric is a judgement of the failed requests.
 	CoversFailures bool
+	// TakesLimits says that it counts the requests that meet a Stat's Limits.
+	TakesLimits bool
+	// Series names what is sampled for a metric of the server's own. Counter says that its increase counts, and not its level.
+	Series  string
+	Counter bool
 
 	// Request gives a request's value, or false where it has none.
 	Request func(*metrics.Request) (float64, bool)
 	// run gives the value for the requests in a scope.
 	run func(*scope) (float64, error)
+	// share, if set, says that run is the sum of the requests' x over the sum of their weights. WorstWindow needs that.
+	share func(*metrics.Request, []Limit) (x, weight float64)
 }
 
 // A Need is something that a metric rests on.
@@ -38,34 +48,65 @@ const (
 	Input                   // the count of input tokens
 	Priced                  // a price
 	Pace                    // the times between a reply's tokens
+	Server                  // the server's own metrics
 )
 
 // The table.
 var (
-	TTFT              = &Metric{Name: "TTFT", Needs: Stream, Request: nanos((*metrics.Request).TTFT)}
-	TTFAnswer         = &Metric{Name: "TTFAnswer", Needs: Stream, Request: nanos((*metrics.Request).TTFAnswer)}
-	E2E               = &Metric{Name: "E2E", Length: 1, Request: nanos((*metrics.Request).E2E)}
-	TPOT              = &Metric{Name: "TPOT", Needs: Stream | Output | Pace, Request: nanos((*metrics.Request).TPOT)}
-	NTPOT             = &Metric{Name: "NTPOT", Length: -1, Needs: Output, Request: nanos((*metrics.Request).NTPOT)}
-	ITL               = &Metric{Name: "ITL", Needs: Stream | Pace}
-	Stall             = &Metric{Name: "Stall", Needs: Stream | Pace, Request: nanos((*metrics.Request).Stall)}
-	Speed             = &Metric{Name: "Speed", Unit: TokensPerSec, HigherIsBetter: true, Needs: Stream | Output | Pace, Request: (*metrics.Request).Speed}
-	RequestThroughput = &Metric{Name: "RequestThroughput", Length: 1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, Request: (*metrics.Request).RequestThroughput}
-	OutputTokens      = &Metric{Name: "OutputTokens", Unit: Count, TwoSided: true, HigherIsBetter: true, Needs: Output, Request: requestOutput}
-	InputTokens       = &Metric{Name: "InputTokens", Unit: Count, TwoSided: true, Needs: Input, Request: requestInput}
+	TTFT              = row("TTFT", Metric{Name: "TTFT", Needs: Stream, Request: nanos((*metrics.Request).TTFT)})
+	TTFAnswer         = row("TTFAnswer", Metric{Name: "TTFAnswer", Needs: Stream, Request: nanos((*metrics.Request).TTFAnswer)})
+	E2E               = row("E2E", Metric{Name: "E2E", Length: 1, Request: nanos((*metrics.Request).E2E)})
+	TPOT              = row("TPOT", Metric{Name: "TPOT", Needs: Stream | Output | Pace, Request: nanos((*metrics.Request).TPOT)})
+	NTPOT             = row("NTPOT", Metric{Name: "NTPOT", Length: -1, Needs: Output, Request: nanos((*metrics.Request).NTPOT)})
+	ITL               = row("ITL", Metric{Name: "ITL", Needs: Stream | Pace})
+	Stall             = row("Stall", Metric{Name: "Stall", Needs: Stream | Pace, Request: nanos((*metrics.Request).Stall)})
+	Speed             = row("Speed", Metric{Name: "Speed", Unit: TokensPerSec, HigherIsBetter: true, Needs: Stream | Output | Pace, Request: (*metrics.Request).Speed})
+	RequestThroughput = row("RequestThroughput", Metric{Name: "RequestThroughput", Length: 1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, Request: (*metrics.Request).RequestThroughput})
+	OutputTokens      = row("OutputTokens", Metric{Name: "OutputTokens", Unit: Count, TwoSided: true, HigherIsBetter: true, Needs: Output, Request: requestOutput})
+	InputTokens       = row("InputTokens", Metric{Name: "InputTokens", Unit: Count, TwoSided: true, Needs: Input, Request: requestInput})
 
-	OutputTokensPerSec = &Metric{Name: "Output tokens/s", Length: 1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, run: perSecond(outputBy)}
-	InputTokensPerSec  = &Metric{Name: "Input tokens/s", Length: -1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Input, run: perSecond(inputBy)}
-	TotalTokensPerSec  = &Metric{Name: "Total tokens/s", Length: -1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Input | Output, run: perSecond(outputBy, inputBy)}
-	RequestRate        = &Metric{Name: "Requests/s", Length: -1, Unit: RequestsPerSec, HigherIsBetter: true, run: perSecond(finishedBy)}
-	ErrorRate          = &Metric{Name: "ErrorRate", Unit: Share, CoversFailures: true, run: errorRate}
-	Goodput            = &Metric{Name: "Goodput", Unit: Share, HigherIsBetter: true, CoversFailures: true, run: goodShare}
-	GoodputPerSec      = &Metric{Name: "Goodput/s", Length: -1, Unit: RequestsPerSec, HigherIsBetter: true, CoversFailures: true, run: goodPerSecond}
-	CachedShare        = &Metric{Name: "Cached input", TwoSided: true, Unit: Share, HigherIsBetter: true, run: cachedShare}
-	CostPerMtokOut     = &Metric{Name: "$/Mtok output", Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut}
-	CostPerMtokIn      = &Metric{Name: "$/Mtok input", Length: 1, Unit: Dollars, Needs: Priced | Input, run: costIn}
-	MtokPerDollar      = &Metric{Name: "Mtok/$", Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar}
+	OutputTokensPerSec = row("OutputTokensPerSec", Metric{Name: "Output tokens/s", Length: 1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, run: perSecond(outputBy)})
+	InputTokensPerSec  = row("InputTokensPerSec", Metric{Name: "Input tokens/s", Length: -1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Input, run: perSecond(inputBy)})
+	TotalTokensPerSec  = row("TotalTokensPerSec", Metric{Name: "Total tokens/s", Length: -1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Input | Output, run: perSecond(outputBy, inputBy)})
+	RequestRate        = row("RequestsPerSec", Metric{Name: "Requests/s", Length: -1, Unit: RequestsPerSec, HigherIsBetter: true, run: perSecond(finishedBy)})
+	ErrorRate          = row("ErrorRate", Metric{Name: "ErrorRate", Unit: Share, CoversFailures: true, run: errorRate, share: failedShare})
+	Goodput            = row("Goodput", Metric{Name: "Goodput", Unit: Share, HigherIsBetter: true, CoversFailures: true, run: goodShare, share: goodputShare, TakesLimits: true})
+	GoodputPerSec      = row("GoodputPerSec", Metric{Name: "Goodput/s", Length: -1, Unit: RequestsPerSec, HigherIsBetter: true, CoversFailures: true, run: goodPerSecond, TakesLimits: true})
+	CachedShare        = row("CachedShare", Metric{Name: "Cached input", TwoSided: true, Unit: Share, HigherIsBetter: true, run: cachedShare, share: cacheShare})
+	CostPerMtokOut     = row("CostPerMtokOut", Metric{Name: "$/Mtok output", Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut})
+	CostPerMtokIn      = row("CostPerMtokIn", Metric{Name: "$/Mtok input", Length: 1, Unit: Dollars, Needs: Priced | Input, run: costIn})
+	MtokPerDollar      = row("MtokPerDollar", Metric{Name: "Mtok/$", Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar})
 )
+
+// The table's rows that the server itself reports.
+var (
+	Preemptions = row("Preemptions", Metric{Name: "Preemptions", Unit: Count, Needs: Server, Series: servermetrics.Preempted, Counter: true})
+	KVCacheUse  = row("KVCacheUse", Metric{Name: "KVCacheUse", Unit: Share, TwoSided: true, Needs: Server, Series: servermetrics.KVCacheUse})
+	ServerQueue = row("ServerQueue", Metric{Name: "ServerQueue", Unit: Count, Needs: Server, Series: servermetrics.Waiting})
+)
+
+// Table holds every row.
+var Table []*Metric
+
+// row enters m in the Table, as the metric that this function of package assertions returns.
+func row(function string, m Metric) *Metric {
+	m.Func = function
+	Table = append(Table, &m)
+	return &m
+}
+
+// Kinds lists the ways in which m can be reduced to one number.
+func (m *Metric) Kinds() []Kind {
+	switch {
+	case m.Gauge():
+		return []Kind{Max, Mean, Min}
+	case m == TPOT:
+		return []Kind{Percentile, Mean, Max, Min, TokenMean}
+	case m.Request != nil || m == ITL:
+		return []Kind{Percentile, Mean, Max, Min}
+	}
+	return []Kind{Total}
+}
 
 // Distributions lists the metrics that have percentiles, and Totals those that
 // have one value for a run and take no limits, in the order that reports show them.

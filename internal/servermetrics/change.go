@@ -19,7 +19,17 @@ const (
 	promptSeconds = "prompt_seconds_total"
 	outputSeconds = "tokens_predicted_seconds_total"
 	outputTokens  = "tokens_predicted_total"
+
+	restarted = "it restarted during the run, or the URL reaches more than one replica: give one replica's /metrics"
 )
+
+// ErrNoRequests is the error for a page that did not count the run's requests.
+var ErrNoRequests = errors.New("the server's metrics show no request during the run: give the /metrics of the server that answered")
+
+// CountsRequests reports whether the page has the counter by which [Change] tells that requests were served.
+func (s Snapshot) CountsRequests() bool {
+	return s.values[ttft+"_count"] != nil || s.values[outputTokens] != nil
+}
 
 // engines names each server's histograms. Where versions differ, the newest name is first.
 var engines = map[string]struct{ queue, prefill, tpot []string }{
@@ -79,24 +89,23 @@ func Change(before, after Snapshot, requests int) (*metrics.ServerMetrics, error
 		m.TTFT, m.Queue, m.Prefill, m.TPOT = mean(ttft), mean(e.queue...), mean(e.prefill...), mean(e.tpot...)
 	}
 	if counted <= 0 {
-		return nil, errors.New("the server's metrics show no request during the run: give the /metrics of the server that answered")
+		return nil, ErrNoRequests
 	}
 	return m, nil
 }
 
 // growth compares each label set by itself, or a busy one would hide another's reset.
 func growth(before, after Snapshot) (map[string]float64, error) {
-	const remedy = "it restarted during the run, or the URL reaches more than one replica: give one replica's /metrics"
 	switch {
 	case before.engine != after.engine:
-		return nil, fmt.Errorf("the server's metrics changed from %q to %q, so %s", before.engine, after.engine, remedy)
+		return nil, fmt.Errorf("the server's metrics changed from %q to %q, so %s", before.engine, after.engine, restarted)
 	case before.started != 0 && after.started != 0 && math.Abs(before.started-after.started) > 1:
-		return nil, errors.New("the server's start time changed, so " + remedy)
+		return nil, errors.New("the server's start time changed, so " + restarted)
 	}
 	for _, name := range slices.Sorted(maps.Keys(before.values)) {
 		for labels, was := range before.values[name] {
 			if after.values[name][labels] < was {
-				return nil, fmt.Errorf("the server's counter %s:%s went down, so %s", before.engine, name, remedy)
+				return nil, fmt.Errorf("the server's counter %s:%s went down, so %s", before.engine, name, restarted)
 			}
 		}
 	}

@@ -20,19 +20,22 @@ type Snapshot struct {
 	started float64
 }
 
+// ErrOtherServer is the error for a page from none of the servers that are known.
+var ErrOtherServer = errors.New("the page has no metrics of vLLM, SGLang or llama.cpp: " +
+	"give the model server's own /metrics, and start SGLang with --enable-metrics or llama.cpp with --metrics")
+
 // Parse reads a page in Prometheus's text format. Lines that [Change] has no use for are not checked.
 func Parse(body []byte) (Snapshot, error) {
 	s := Snapshot{values: map[string]map[string]float64{}}
-	number := 0
+	n := 0
 	for line := range strings.Lines(strings.TrimPrefix(string(body), "\uFEFF")) {
-		number++
+		n++
 		if err := s.read(strings.TrimSpace(line)); err != nil {
-			return Snapshot{}, fmt.Errorf("line %d of the server's metrics: %w", number, err)
+			return Snapshot{}, fmt.Errorf("line %d of the server's metrics: %w", n, err)
 		}
 	}
 	if s.engine == "" {
-		return Snapshot{}, errors.New("the page has no metrics of vLLM, SGLang or llama.cpp: " +
-			"give the model server's own /metrics, and start SGLang with --enable-metrics or llama.cpp with --metrics")
+		return Snapshot{}, ErrOtherServer
 	}
 	return s, nil
 }
@@ -77,8 +80,16 @@ func split(metric string) (engine, name string) {
 	return "", ""
 }
 
-// sample reads what follows a metric's name: any labels, the value, and any timestamp.
+// sample is number for a counter, which is never negative.
 func sample(s string) (labels string, value float64, ok bool) {
+	if labels, value, ok = number(s); !ok || value < 0 {
+		return "", 0, false
+	}
+	return labels, value, true
+}
+
+// number reads what follows a metric's name: any labels, the value, and any timestamp.
+func number(s string) (labels string, value float64, ok bool) {
 	s = strings.TrimSpace(s)
 	if strings.HasPrefix(s, "{") {
 		end := labelsEnd(s)
@@ -92,7 +103,7 @@ func sample(s string) (labels string, value float64, ok bool) {
 		return "", 0, false
 	}
 	value, err := strconv.ParseFloat(fields[0], 64)
-	if err != nil || !(value >= 0) || math.IsInf(value, 0) {
+	if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
 		return "", 0, false
 	}
 	return labels, value, true

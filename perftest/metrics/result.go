@@ -29,6 +29,8 @@ type Result struct {
 	Generator Generator `json:"generator,omitzero"`
 	// Server is what the server's /metrics said of the run, or nil.
 	Server *ServerMetrics `json:"server,omitempty"`
+	// ServerState is what that page showed from second to second, or nil.
+	ServerState *ServerState `json:"server_state,omitempty"`
 
 	// StageSpans say when each stage of the load ran. A stage has several in a result that pools runs.
 	StageSpans []StageSpan `json:"stage_spans,omitempty"`
@@ -39,6 +41,9 @@ type Result struct {
 	// Requests are the measured requests, in order of ID.
 	Requests []Request `json:"requests"`
 }
+
+// IncompleteUnfinished marks the file that stands in for a run until it ends. One that stays is of a run that was killed.
+const IncompleteUnfinished IncompleteReason = "unfinished"
 
 // Passed reports whether the run was judged and every verdict is a pass.
 func (r *Result) Passed() bool {
@@ -68,6 +73,8 @@ type Test struct {
 // Scenario describes the load behind a [Result].
 type Scenario struct {
 	Name string `json:"name,omitempty"`
+	// Labels are the user's own notes on the run, such as the server's flags.
+	Labels map[string]string `json:"labels,omitempty"`
 	// Load is the load in words: "50 users".
 	Load string `json:"load"`
 	// Users or Rate is its highest level, for a closed or an open loop.
@@ -86,6 +93,7 @@ type Scenario struct {
 	Seed            uint64        `json:"seed"`
 	CancelShare     float64       `json:"cancel_share,omitempty"`
 	StopWhenDecided bool          `json:"stop_when_decided,omitempty"`
+	ExactSizes      bool          `json:"exact_sizes,omitempty"`
 }
 
 // A StageSpan is the time of one stage, as time since the run began.

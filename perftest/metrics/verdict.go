@@ -3,6 +3,7 @@ package metrics
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // A Status is the outcome of an SLO. Only Pass lets a test pass.
@@ -66,6 +67,9 @@ type Verdict struct {
 	// Part and Stage, if set, are the only requests that the SLO looked at.
 	Part  string `json:"part,omitempty"`
 	Stage string `json:"stage,omitempty"`
+	// From and To are the window that WorstWindow found, as time since the run began. Both are 0 for any other SLO.
+	From time.Duration `json:"from,omitempty"`
+	To   time.Duration `json:"to,omitempty"`
 }
 
 // String gives the verdict in one line.

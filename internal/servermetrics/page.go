@@ -1,0 +1,112 @@
+package servermetrics
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streamslo/streamslo/internal/text"
+)
+
+// A page is every value on a Prometheus page, whatever server it is from. Lines that make no sense are passed over.
+type page struct {
+	// types holds what "# TYPE" declared, by name.
+	types  map[string]string
+	values map[string][]labelled
+}
+
+type labelled struct {
+	labels string
+	value  float64 // NaN if it could not be read
+}
+
+func readPage(body []byte) page {
+	p := page{types: map[string]string{}, values: map[string][]labelled{}}
+	for line := range strings.Lines(strings.TrimPrefix(string(body), "\uFEFF")) {
+		line = strings.TrimSpace(line)
+		if declared, ok := strings.CutPrefix(line, "# TYPE "); ok {
+			name, kind, _ := strings.Cut(declared, " ")
+			p.types[name] = strings.TrimSpace(kind)
+		} else if end := strings.IndexAny(line, "{ \t"); end > 0 && line[0] != '#' {
+			labels, value, ok := number(line[end:])
+			if !ok || math.Abs(value) > 1e100 { // sums must stay finite, for JSON
+				value = math.NaN()
+			}
+			p.values[line[:end]] = append(p.values[line[:end]], labelled{labels, value})
+		}
+	}
+	return p
+}
+
+// counterSuffixes end the names that count upward, those of a histogram among them.
+var counterSuffixes = []string{"_total", "_count", "_sum", "_bucket"}
+
+// declares reports whether the page has the metric, with or without a value.
+func (p page) declares(name string) bool {
+	return p.values[name] != nil || p.types[name] != "" ||
+		slices.ContainsFunc(counterSuffixes, func(suffix string) bool { return p.types[strings.TrimSuffix(name, suffix)] != "" })
+}
+
+// isCounter goes by the declared type, then by the name's ending, and else returns the guess.
+func (p page) isCounter(name string, guess bool) bool {
+	if kind := p.types[name]; kind == "counter" || kind == "gauge" {
+		return kind == "counter"
+	}
+	return guess || slices.ContainsFunc(counterSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+// matching returns the values that s selects, or nothing if one of them could not be read.
+func (p page) matching(s Selector) (found []labelled) {
+	for _, v := range p.values[s.name] {
+		if len(s.labels) > 0 {
+			has, _ := parseLabels(v.labels)
+			if slices.ContainsFunc(s.labels, func(l label) bool { return !slices.Contains(has, l) }) {
+				continue
+			}
+		}
+		if math.IsNaN(v.value) {
+			return nil
+		}
+		found = append(found, v)
+	}
+	return found
+}
+
+// A Selector is a metric's name, and the labels that a value must have to count.
+type Selector struct {
+	name   string
+	labels []label
+}
+
+type label struct{ name, value string }
+
+var (
+	metricName = regexp.MustCompile(`^[a-zA-Z_:][a-zA-Z0-9_:]{0,199}$`)
+	labelPair  = regexp.MustCompile(`^\s*([a-zA-Z_][a-zA-Z0-9_]*)\s*=\s*("(?:[^"\\]|\\.)*")\s*(?:,\s*|$)`)
+)
+
+// ParseSelector reads `name` or `name{label="value",...}`.
+func ParseSelector(s string) (Selector, error) {
+	name, rest, hasLabels := strings.Cut(s, "{")
+	rest, closed := strings.CutSuffix(rest, "}")
+	labels, ok := parseLabels(rest)
+	if !ok || hasLabels != closed || !metricName.MatchString(name) {
+		return Selector{}, fmt.Errorf(`%s is not a metric's name: give one as on the server's page, such as vllm:prompt_tokens_total or vllm:request_success_total{finished_reason="abort"}`,
+			strconv.Quote(text.Cut(s, 200)))
+	}
+	return Selector{name, labels}, nil
+}
+
+func parseLabels(s string) (labels []label, ok bool) {
+	for s != "" {
+		m := labelPair.FindStringSubmatch(s)
+		if m == nil {
+			return nil, false
+		}
+		labels, s = append(labels, label{m[1], m[2]}), s[len(m[0]):]
+	}
+	return labels, true
+}
