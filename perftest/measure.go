@@ -3,6 +3,7 @@ package perftest
 import (
 	"context"
 
+	"github.com/streamslo/streamslo/internal/interrupt"
 	"github.com/streamslo/streamslo/internal/resultfile"
 )
 
@@ -15,6 +16,11 @@ func Measure(ctx context.Context, e Endpoint, s Scenario) (*Result, error) {
 	g := newGate()
 	defer g.Close()
 	g.Env.Err, g.Env.ReportDir = nil, "" // those variables are for tests
+	if !g.Virtual {                      // a test's Run may have caught Ctrl-C, which would otherwise have ended the process
+		var cancel context.CancelFunc
+		ctx, cancel = interrupt.Context(ctx)
+		defer cancel()
+	}
 	return g.Measure(ctx, *e.internal(), s.internal())
 }
 

@@ -4,14 +4,21 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/public"
 )
 
 // A Scenario is the load to put on a target. It needs a Load, a Workload, and Requests or Duration.
 type Scenario struct {
 	// Name labels messages, reports and benchmarks.
-	Name     string
+	Name string
+	// Labels say what was measured, such as {"flags": "--max-num-seqs 64"}.
+	// They are stored with the Result and shown in headings, and change no verdict or baseline.
+	Labels   map[string]string
 	Load     Load
 	Workload Workload
+	// ExactSizes trims or pads each synthetic prompt to exactly its declared size as the server counts it, chat template
+	// included. The server's /tokenize is asked before the run, so it needs one: vLLM, SGLang and llama.cpp have it.
+	ExactSizes bool
 
 	// The run stops issuing after Requests, or after Duration, whichever comes first.
 	// Requests in flight then finish.
@@ -33,10 +40,12 @@ type Scenario struct {
 	Seed uint64
 }
 
+func init() { public.Scenario = func(s any) engine.Scenario { return s.(Scenario).internal() } }
+
 func (s Scenario) internal() engine.Scenario {
 	in := engine.Scenario{
 		Name: s.Name, Load: s.Load.shape, Requests: s.Requests, Duration: s.Duration, StopWhenDecided: s.StopWhenDecided,
-		Warmup: s.Warmup, Timeout: s.Timeout, CancelShare: s.CancelShare, Seed: s.Seed,
+		Warmup: s.Warmup, Timeout: s.Timeout, CancelShare: s.CancelShare, Seed: s.Seed, Labels: s.Labels, ExactSizes: s.ExactSizes,
 	}
 	if w, ok := s.Workload.(interface{ Parts() []string }); ok {
 		in.Parts = w.Parts()

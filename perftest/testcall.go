@@ -17,6 +17,7 @@ import (
 	"github.com/streamslo/streamslo/internal/callsite"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/interrupt"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report"
@@ -26,10 +27,12 @@ import (
 
 // A testCall is one call of Run, Bench, Compare, Sweep or Capacity: a gate, and the test that it reports to.
 type testCall struct {
-	t      testing.TB
-	gate   *gate.Gate
-	ctx    context.Context
-	cancel context.CancelFunc
+	// t gets the output. It is caller, or one of its subtests.
+	t, caller testing.TB
+	gate      *gate.Gate
+	ctx       context.Context
+	// cleanups run when the call ends.
+	cleanups []func()
 }
 
 var errNearTimeout = engine.WithReason(metrics.IncompleteDeadline, errors.New("go test's -timeout was about to expire: raise it, or send less"))
@@ -42,27 +45,57 @@ func newGate() *gate.Gate {
 
 // begin starts a call. End it after use.
 func begin(t testing.TB) *testCall {
-	c := &testCall{gate: newGate(), ctx: t.Context(), cancel: func() {}}
+	c := &testCall{gate: newGate(), ctx: t.Context(), caller: t}
 	c.gate.Test = callsite.Of(t)
 	c.reportTo(t)
 	// go test runs each package in its own directory, and their reports belong together.
 	if dir := &c.gate.Env.ReportDir; *dir != "" && !filepath.IsAbs(*dir) {
 		*dir = filepath.Join(callsite.ModuleRoot(), *dir)
 	}
-	if inner := underlyingT(t); inner != nil && !c.gate.Virtual {
+	if testFlag("artifacts") {
+		c.gate.ArtifactDir = t.ArtifactDir()
+	}
+	if c.gate.Virtual {
+		return c
+	}
+	c.narrow(interrupt.Context(c.ctx))
+	if inner := underlyingT(t); inner != nil {
 		if deadline, ok := inner.Deadline(); ok {
 			// Past the deadline the binary panics, and the figures are lost.
 			margin := min(max(time.Until(deadline)/10, time.Second), 20*time.Second, time.Until(deadline)/2)
-			c.ctx, c.cancel = context.WithDeadlineCause(c.ctx, deadline.Add(-margin), errNearTimeout)
+			c.narrow(context.WithDeadlineCause(c.ctx, deadline.Add(-margin), errNearTimeout))
 		}
 	}
 	return c
 }
 
-func (c *testCall) end() {
-	c.gate.Close()
-	c.cancel()
+func (c *testCall) narrow(ctx context.Context, cancel context.CancelFunc) {
+	c.ctx, c.cleanups = ctx, append(c.cleanups, cancel)
 }
+
+func (c *testCall) end() {
+	c.caller.Helper()
+	if c.t.Skipped() {
+		c.gate.Skipped()
+	}
+	c.gate.Close()
+	for _, cleanup := range c.cleanups {
+		cleanup()
+	}
+	if err := interrupt.Err(); err != nil {
+		if !c.caller.Failed() { // the signal came after the run's end
+			c.caller.Errorf("%v", err)
+		}
+		startNoMoreTests()
+	}
+}
+
+// startNoMoreTests lets the process end soon after a signal. Ending it here would lose the test's output and its cleanups.
+var startNoMoreTests = sync.OnceFunc(func() {
+	if f := flag.Lookup("test.failfast"); f != nil {
+		_ = f.Value.Set("true") // if that fails, later calls are still refused
+	}
+})
 
 // reportTo sends the call's output to t, which is its test or a subtest.
 func (c *testCall) reportTo(t testing.TB) {
@@ -75,7 +108,14 @@ func (c *testCall) reportTo(t testing.TB) {
 	}
 }
 
+// target converts the user's. For a run on the real clock it starts to catch Ctrl-C, so that the run can write its reports.
 func (c *testCall) target(target Target) gate.Target {
+	if err := interrupt.Err(); err != nil {
+		return gate.Target{Err: engine.WithReason(metrics.IncompleteCancelled, err)}
+	}
+	if _, simulated := target.(Simulated); !simulated && !c.gate.Virtual {
+		c.cleanups = append(c.cleanups, interrupt.Catch())
+	}
 	switch target := target.(type) {
 	case Simulated:
 		return gate.Target{Simulate: func(ctx context.Context, run gate.RunFunc) (*Result, error) { return target.run(ctx, c.t, run) }}

@@ -32,6 +32,8 @@ type Plan struct {
 	// BeforeStart, if set, is called between the warm-up and the measured requests.
 	// If it returns a time, measuring starts then.
 	BeforeStart func(context.Context) (time.Time, error)
+	// OnStart, if set, is told the run's time zero just before it comes. It must return at once.
+	OnStart func(zero time.Time)
 }
 
 // Prompts keep one run's prompts out of the prefix cache that another run has filled.
@@ -124,6 +126,9 @@ func (r *Run) Execute(ctx context.Context, observers ...Observer) (summary Summa
 		zero := r.start(measured)
 		if summary.Started = zero.Round(0).UTC(); !r.plan.Clock.Virtual && r.issuing.Err() == nil {
 			endWatch = load.WatchPauses(zero)
+		}
+		if r.plan.OnStart != nil {
+			r.plan.OnStart(zero)
 		}
 		return zero
 	}

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/streamslo/streamslo/internal/load"
@@ -15,6 +18,8 @@ const defaultTimeout = 5 * time.Minute
 // Scenario has the fields of perftest.Scenario, which documents them.
 type Scenario struct {
 	Name            string
+	Labels          map[string]string
+	ExactSizes      bool
 	Load            load.Shape
 	Workload        func(Draw) (Request, error)
 	Requests        int
@@ -55,6 +60,8 @@ func (s Scenario) Validate() error {
 	switch {
 	case s.Workload == nil:
 		return errors.New("Scenario.Workload is not set: give one such as fixtures.Synthetic(100, 300)")
+	case slices.ContainsFunc(slices.Collect(maps.Keys(s.Labels)), func(key string) bool { return strings.TrimSpace(key) == "" }):
+		return errors.New(`Scenario.Labels has an empty key: name each label, as in {"gpu": "H100"}`)
 	case s.Warmup < 0 || s.Warmup > load.MaxRequests:
 		return fmt.Errorf("Scenario.Warmup is %d: give 0 to %d requests", s.Warmup, load.MaxRequests)
 	case s.Timeout < 0 || s.Timeout > load.MaxSpan:
@@ -75,7 +82,10 @@ func (s Scenario) Describe() metrics.Scenario {
 	d := metrics.Scenario{
 		Name: s.Name, Load: shape.String(), Stages: shape.StageNames(),
 		Requests: s.Requests, Duration: s.Duration, Warmup: s.Warmup, Timeout: s.RequestTimeout(),
-		Seed: s.Seed, CancelShare: s.CancelShare, StopWhenDecided: s.StopWhenDecided,
+		Seed: s.Seed, CancelShare: s.CancelShare, StopWhenDecided: s.StopWhenDecided, ExactSizes: s.ExactSizes,
+	}
+	if len(s.Labels) > 0 {
+		d.Labels = maps.Clone(s.Labels)
 	}
 	switch {
 	case s.Validate() != nil: // the level may be NaN, which JSON cannot hold

@@ -38,6 +38,12 @@ type comparison struct {
 // Compare returns each side's blocks pooled, with the verdicts in candidate. It returns an error only if the input was refused.
 func (g *Gate) Compare(ctx context.Context, pair Pair, s engine.Scenario, slos []judge.Difference) (base, candidate *metrics.Result, err error) {
 	c := &comparison{gate: g, scenario: s, slos: slos}
+	g.noteEndpoints(pair.Base, pair.Candidate)
+	for _, d := range slos {
+		if m := d.Stat.Metric; m != nil && m.Needs&measure.Server != 0 {
+			g.serverMetrics = append(g.serverMetrics, m)
+		}
+	}
 	looks, err := c.looks(pair)
 	if err != nil {
 		return nil, nil, err
@@ -114,7 +120,7 @@ func (c *comparison) addBlock(ctx context.Context) (complete bool, err error) {
 
 	complete = true
 	for _, i := range [2][2]int{{0, 1}, {1, 0}}[n%2] { // AB, then BA, so that a steady drift cancels
-		r := &metrics.Result{Scenario: s.Describe()}
+		r := &metrics.Result{Scenario: c.gate.describe(s)}
 		var o runOptions
 		if !simulated {
 			o.prompts = &engine.Prompts{Salt: c.salt, Tag: strconv.Itoa(i+1) + tag(c.salt), TagAll: true, FirstIndex: firstIndex}

@@ -15,6 +15,7 @@ import (
 
 // OpenCurve is [Gate.Open] for a call that runs the scenario at several loads, each with [Session.Step].
 func (g *Gate) OpenCurve(ctx context.Context, t Target, s engine.Scenario, loads []load.Shape, slos []judge.SLO) (*Session, error) {
+	g.noteEndpoints(t)
 	if len(loads) == 0 {
 		return nil, errors.New("Sweep has no loads: give a list such as []perftest.Load{perftest.Users(1), perftest.Users(8)}")
 	}

@@ -29,11 +29,19 @@ type runOptions struct {
 func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenario, o runOptions) (*metrics.Result, error) {
 	defer conn.sender.CloseIdle()
 	e := &conn.endpoint
-	r := &metrics.Result{Scenario: s.Describe(), Target: e.Describe(), Virtual: conn.clock.Virtual, StageSpans: s.Load.StageSpans()}
+	r := &metrics.Result{Scenario: t.gate.describe(s, e), Target: e.Describe(), Virtual: conn.clock.Virtual, StageSpans: s.Load.StageSpans()}
 	plan := t.plan(conn, s, o)
 
-	server := serverWatch{conn: conn}
-	var progress progress
+	server := serverWatch{conn: conn, needed: t.gate.serverMetrics, stages: r.StageSpans}
+	if err := server.check(); err != nil {
+		return nil, err
+	}
+	if s.ExactSizes {
+		if err := t.sizeExactly(ctx, conn, &plan); err != nil {
+			return nil, err
+		}
+	}
+	progress := progress{every: t.gate.ProgressEvery}
 	var run *engine.Run
 	plan.BeforeStart = func(ctx context.Context) (start time.Time, err error) {
 		if o.share != nil {
@@ -47,6 +55,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 		}
 		return start, nil
 	}
+	plan.OnStart = func(zero time.Time) { server.sampleFrom(ctx, zero) }
 	run = engine.New(plan, conn.sender)
 
 	recorder, warner := new(recorder), new(warner)
@@ -57,6 +66,10 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	cache := new(cacheWatch)
 	if o.prompts == nil { // otherwise another run, or another shard, is meant to have filled the cache
 		observers = append(observers, cache)
+	}
+	sizes := new(sizeWatch)
+	if s.ExactSizes {
+		observers = append(observers, sizes)
 	}
 	if log := t.gate.requestLog(); log != nil && !r.Virtual {
 		observers = append(observers, log)
@@ -76,6 +89,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	measure.Warn(r, conn.warnings...)
 	warner.warn(r, conn, s)
 	cache.warn(r)
+	sizes.warn(r)
 	earlyStop.finish(r, s)
 	if h := measure.HealthOf(r); h.UnderDelivered() {
 		measure.Warn(r, measure.Warning{Kind: metrics.WarningSlowGenerator, Text: h.Doubt()})

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
@@ -29,8 +30,21 @@ type Gate struct {
 	Cacheable bool
 	// Progress, if set, gets a line every few seconds. Log gets what PERFTEST_LOG asks for.
 	Progress, Log io.Writer
+	// ProgressEvery, if set, is the time between those lines.
+	ProgressEvery time.Duration
+	// Starting, if set, is told of each run before it begins.
+	Starting func(engine.Scenario)
+	// ArtifactDir, if set, is where go test keeps the call's files. A run that is killed is marked there too.
+	ArtifactDir string
+	// Command says that the caller is not go test, so that Test.Rerun takes none of its flags.
+	Command bool
 
-	cleanups []func()
+	// endpoints are those that the call was given.
+	endpoints []*Endpoint
+	// serverMetrics are those that the call's SLOs are on.
+	serverMetrics []*measure.Metric
+	placeholder   placeholder
+	cleanups      []func()
 	// published, if set, is called once the call's result has been saved.
 	published func() error
 }
@@ -40,6 +54,7 @@ func (g *Gate) Close() {
 	for _, cleanup := range slices.Backward(g.cleanups) {
 		cleanup()
 	}
+	g.placeholder.release()
 }
 
 // Measure makes one run with no SLOs. The Result is nil if the input was refused.
@@ -71,9 +86,11 @@ type Session struct {
 
 // Open checks the input and reaches the target.
 func (g *Gate) Open(ctx context.Context, t Target, s engine.Scenario, slos []judge.SLO) (*Session, error) {
+	g.noteEndpoints(t)
 	if err := g.checkBaselines(s, slos); err != nil {
 		return nil, err
 	}
+	g.serverMetrics = judge.ServerMetrics(slos)
 	targets, err := g.open(ctx, s, fitsSLOs(s, slos), t)
 	if err != nil {
 		return nil, err
@@ -132,7 +149,7 @@ func (g *Gate) Refusal(s engine.Scenario, err error) (r *metrics.Result, message
 		}
 	}
 	r = &metrics.Result{
-		Test: g.Test, Scenario: s.Describe(),
+		Test: g.Test, Scenario: g.describe(s),
 		Incomplete: strings.Join(lines, "; "), IncompleteReason: engine.ReasonOf(engine.WithReason(metrics.IncompleteBadInput, err)),
 	}
 	return judge.AttachVerdicts(r, nil), strings.Join(lines, "\n")
@@ -156,6 +173,9 @@ func (g *Gate) Publish(r *metrics.Result, curve []*metrics.Result, moreDirs ...s
 	}
 	if err := errors.Join(errs...); err != nil {
 		return pages, fmt.Errorf("the report was not saved (check PERFTEST_REPORT_DIR): %w", err)
+	}
+	if !r.Test.Exploratory {
+		g.placeholder.owed = false
 	}
 	if published := g.published; published != nil {
 		g.published, err = nil, published()

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"sync"
@@ -18,6 +19,7 @@ const progressEvery = 5 * time.Second
 
 // progress is the observer that prints a line every few seconds. The zero value prints nothing.
 type progress struct {
+	every    time.Duration
 	quit     chan struct{}
 	printing sync.WaitGroup
 
@@ -34,7 +36,7 @@ func (p *progress) start(out io.Writer, plan engine.Plan, price metrics.Price, i
 	began := time.Now()
 	p.quit = make(chan struct{})
 	p.printing.Go(func() {
-		tick := time.NewTicker(progressEvery)
+		tick := time.NewTicker(cmp.Or(p.every, progressEvery))
 		defer tick.Stop()
 		for {
 			select {

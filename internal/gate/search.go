@@ -35,6 +35,7 @@ type Search struct {
 // Search finds the highest load in a range at which the SLOs hold.
 // If the input is refused it returns an error, beside the runs that it had made.
 func (g *Gate) Search(ctx context.Context, t Target, s engine.Scenario, from, to load.Shape, slos []judge.SLO) (found Search, err error) {
+	g.noteEndpoints(t)
 	var session *Session
 	span, err := load.Ramp(from, to)
 	switch {

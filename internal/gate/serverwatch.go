@@ -1,9 +1,16 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
 
+	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/servermetrics"
@@ -11,56 +18,175 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// A serverWatch reads Endpoint.MetricsURL before and after a run.
+const (
+	// firstSample keeps the samples off the round moments at which an even load's requests are due.
+	firstSample = 537 * time.Millisecond
+	// sampleLead takes a stage's last sample before the next stage's first requests.
+	sampleLead = time.Microsecond
+	// lastReadWait is how long a run that was told to stop still waits for the server's counters.
+	lastReadWait = time.Second
+)
+
+// A serverWatch reads Endpoint.MetricsURL before a run, every second during it, and after it.
 type serverWatch struct {
-	conn    *connection
-	started bool
-	before  servermetrics.Snapshot
-	err     error
+	conn *connection
+	// needed are the server's metrics that SLOs are on.
+	needed []*measure.Metric
+	stages []metrics.StageSpan
+
+	http     *client.HTTP // nil until it has started
+	history  *servermetrics.History
+	before   []byte
+	stop     context.CancelFunc
+	sampling sync.WaitGroup
+
+	reads, failed int
+	firstErr      error
+}
+
+// check refuses SLOs that could never be judged.
+func (w *serverWatch) check() error {
+	if len(w.needed) > 0 && w.conn.endpoint.MetricsURL == "" {
+		return fmt.Errorf("SLO %s: it needs the server's own metrics: set Endpoint.MetricsURL or PERFTEST_METRICS_URL, as to /metrics", w.needed[0].Name)
+	}
+	return nil
 }
 
 func (w *serverWatch) start(ctx context.Context) {
-	if w.started = w.conn.endpoint.MetricsURL != ""; w.started {
-		w.before, w.err = w.read(ctx)
-	}
-}
-
-func (w *serverWatch) read(ctx context.Context) (snapshot servermetrics.Snapshot, err error) {
-	u, _ := w.conn.endpoint.ParseURL()
-	if u, err = u.Parse(w.conn.endpoint.MetricsURL); err != nil {
-		return snapshot, errors.New("it is not a URL")
-	}
-	body, err := w.conn.http.Get(ctx, u.String())
-	if err != nil {
-		return snapshot, err
-	}
-	return servermetrics.Parse(body)
-}
-
-// finish adds the change in the server's metrics to r, or a warning.
-func (w *serverWatch) finish(ctx context.Context, r *metrics.Result) {
-	if !w.started {
+	if w.conn.endpoint.MetricsURL == "" {
 		return
 	}
-	var after servermetrics.Snapshot
-	if w.err == nil {
-		after, w.err = w.read(ctx)
+	named := map[string]bool{}
+	for _, m := range w.needed {
+		if m.Func == "" {
+			named[m.Series] = m.Counter
+		}
 	}
-	if w.err == nil {
-		answered := 0
-		for i := range r.Requests {
-			if q := &r.Requests[i]; q.Failure == nil || q.Events > 0 {
-				answered++
+	w.http, w.history = w.conn.http.Apart(), servermetrics.NewHistory(named, w.stages)
+	w.before = w.note(w.read(ctx))
+	w.history.Start(w.before)
+}
+
+func (w *serverWatch) read(ctx context.Context) ([]byte, error) {
+	u, _ := w.conn.endpoint.ParseURL()
+	u, err := u.Parse(w.conn.endpoint.MetricsURL)
+	if err != nil {
+		return nil, errors.New("it is not a URL")
+	}
+	return w.http.Get(ctx, u.String())
+}
+
+// note counts a read, and returns its page, or nil if it failed.
+func (w *serverWatch) note(page []byte, err error) []byte {
+	if w.reads++; err != nil {
+		w.failed, w.firstErr = w.failed+1, cmp.Or(w.firstErr, err)
+		return nil
+	}
+	return page
+}
+
+// sampleFrom samples in the background until finish is called. zero is when the run begins.
+func (w *serverWatch) sampleFrom(ctx context.Context, zero time.Time) {
+	if w.http == nil {
+		return
+	}
+	ctx, w.stop = context.WithCancel(ctx)
+	w.sampling.Go(func() {
+		for at := w.next(0); ; at = w.next(at) {
+			select {
+			case <-time.After(time.Until(zero.Add(at - sampleLead))):
+			case <-ctx.Done():
+				return
 			}
+			if waitTurn := w.conn.clock.WaitTurn; waitTurn != nil {
+				waitTurn(math.MaxInt)
+			}
+			page, err := w.read(ctx)
+			asked := at
+			// A slow answer tells of the time when it came, and stands for the samples that it held up.
+			for w.next(at) <= time.Since(zero) {
+				at = w.next(at)
+			}
+			if ctx.Err() != nil && time.Since(zero)-asked < servermetrics.Every {
+				return // the run ended under it
+			}
+			w.history.Add(at, w.note(page, err))
 		}
-		if answered == 0 {
-			return // the failures say why
+	})
+}
+
+// next is the moment of the first sample after t. The end of each stage is one.
+func (w *serverWatch) next(t time.Duration) time.Duration {
+	const every = servermetrics.Every
+	at := firstSample + (t + every - firstSample).Truncate(every)
+	if i := slices.IndexFunc(w.stages, func(s metrics.StageSpan) bool { return s.To > t }); i >= 0 {
+		return min(at, w.stages[i].To)
+	}
+	return at
+}
+
+// finish adds what the server's metrics said to r, or a warning.
+func (w *serverWatch) finish(ctx context.Context, r *metrics.Result) {
+	if w.http == nil {
+		return
+	}
+	defer w.http.Close()
+	if w.stop != nil {
+		w.stop()
+		w.sampling.Wait()
+	}
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastReadWait)
+		defer cancel()
+	}
+	after := w.note(w.read(ctx))
+	_, end := measure.Span(r)
+	r.ServerState = w.history.End(end, after)
+
+	var err error
+	if w.before == nil || after == nil {
+		err = w.firstErr
+	} else if err = w.addMeans(r, after); err == nil && w.failed > 0 {
+		measure.Warn(r, measure.Warningf(metrics.WarningServerMetrics,
+			"%d of %d reads of Endpoint.MetricsURL failed, so the server's state has gaps; the first: %s", w.failed, w.reads, w.safe(w.firstErr)))
+	}
+	if err != nil {
+		measure.Warn(r, noServerMetrics(w.safe(err)))
+	}
+	if w.failed == w.reads {
+		r.ServerState.Problem = noServerMetrics(w.safe(w.firstErr)).Text
+	}
+}
+
+// addMeans gives r the change from the page before the run to the one after it.
+func (w *serverWatch) addMeans(r *metrics.Result, page []byte) error {
+	before, beforeErr := servermetrics.Parse(w.before)
+	after, afterErr := servermetrics.Parse(page)
+	err := cmp.Or(beforeErr, afterErr)
+	answered := 0
+	for i := range r.Requests {
+		if q := &r.Requests[i]; q.Failure == nil || q.Events > 0 {
+			answered++
 		}
-		r.Server, w.err = servermetrics.Change(w.before, after, answered)
 	}
-	if w.err != nil {
-		measure.Warn(r, noServerMetrics(text.Cut(w.conn.redact(w.err.Error()), engine.MaxMessage)))
+	if err == nil && answered > 0 { // with none, the failures say why
+		r.Server, err = servermetrics.Change(before, after, answered)
 	}
+	switch {
+	case errors.Is(err, servermetrics.ErrOtherServer) && slices.ContainsFunc(w.needed, func(m *measure.Metric) bool { return m.Func == "" }):
+		return nil // any page will do for a metric that the user named
+	case errors.Is(err, servermetrics.ErrNoRequests) && after.CountsRequests():
+		// An idle server has no queue and no preemptions, and must not pass for the one that answered.
+		if running, _ := measure.ServerRunning.Stat(measure.Max).Of(r); running.X == 0 {
+			r.ServerState.Problem = err.Error()
+		}
+	}
+	return err
+}
+
+func (w *serverWatch) safe(err error) string {
+	return text.Cut(w.conn.redact(err.Error()), engine.MaxMessage)
 }
 
 func noServerMetrics(why string) measure.Warning {

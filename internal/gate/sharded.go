@@ -24,6 +24,7 @@ func (g *Gate) Sharded(t Target) bool {
 
 // ShardJob prepares a sharded run for [Gate.SendShard] or [Gate.Merge]. testCtx tells a test's repetitions apart.
 func (g *Gate) ShardJob(testCtx context.Context, e *Endpoint, s engine.Scenario, slos []judge.SLO) (job shard.Job, err error) {
+	g.noteEndpoints(Target{Endpoint: e})
 	g.Test.Rerun = "PERFTEST_SHARD=merge " + g.Test.Rerun + " -count=1   # after the shards"
 	switch {
 	case g.Env.ReportDir == "":
@@ -39,12 +40,18 @@ func (g *Gate) ShardJob(testCtx context.Context, e *Endpoint, s engine.Scenario,
 	if job.Refused = g.check(s, fitsSLOs(s, slos), Target{Endpoint: e}); job.Refused == nil {
 		job.Refused = g.Env.Shard.Divides(s)
 	}
+	if needed := judge.ServerMetrics(slos); job.Refused == nil && len(needed) > 0 {
+		job.Refused = fmt.Errorf("SLO %s: a sharded run does not read the server's metrics: drop the SLO, or run it in one process", needed[0].Name)
+	}
 	if job.Refused == nil {
 		job.Facts = shard.FactsOf(g.Test, s)
 		maps.Copy(job.Facts, e.facts())
+		if s.ExactSizes {
+			job.Facts["Scenario.ExactSizes"] = "true"
+		}
 	}
 	job.Setting, job.Scenario, job.Budget, job.EnvBudget, job.Redact = g.Env.Shard, s, e.Budget, e.EnvBudget, e.redactor().Safe
-	job.About = metrics.Result{Test: g.Test, Scenario: s.Describe(), Target: e.Describe()}
+	job.About = metrics.Result{Test: g.Test, Scenario: g.describe(s), Target: e.Describe()}
 	return job, nil
 }
 

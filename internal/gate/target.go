@@ -45,6 +45,7 @@ type target struct {
 	// canStillPass, if set, lets the first run give up. Later failures tell of the load, not of a wrong setting.
 	canStillPass canPassFunc
 	warmedUp     bool
+	wordSizes    engine.WordSizes
 }
 
 // check reports, without sending anything, why s cannot be run on the targets. It is the only check before a run.
@@ -87,8 +88,13 @@ func (g *Gate) open(ctx context.Context, s engine.Scenario, fits fitFunc, target
 	if err := g.check(s, fits, targets...); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(targets, func(t Target) bool { return t.Endpoint != nil && t.Endpoint.live() }) {
+	if !g.Command && slices.ContainsFunc(targets, func(t Target) bool { return t.Endpoint != nil && t.Endpoint.live() }) {
 		g.Test.Rerun += " -count=1"
+	}
+	g.placeholder.dirs = slices.DeleteFunc([]string{g.Env.ReportDir, g.ArtifactDir}, func(dir string) bool { return dir == "" })
+	g.placeholder.virtual = g.Virtual || targets[0].Simulate != nil
+	if err := g.holdPlace(s); err != nil {
+		return nil, err
 	}
 	return g.reach(ctx, fits, false, targets...)
 }
@@ -116,6 +122,12 @@ func (g *Gate) reach(ctx context.Context, fits fitFunc, sharedLock bool, targets
 
 // run makes one run. The Result is nil if it was refused, and comes with an error if it was cut short.
 func (t *target) run(ctx context.Context, s engine.Scenario, o runOptions) (r *metrics.Result, err error) {
+	if err := t.gate.holdPlace(s); err != nil {
+		return nil, err
+	}
+	if t.gate.placeholder.owed = true; t.gate.Starting != nil {
+		t.gate.Starting(s)
+	}
 	o.canStillPass, t.canStillPass = t.canStillPass, nil
 	if t.conn != nil {
 		o.skipWarmup, t.warmedUp = t.warmedUp, true

@@ -26,6 +26,9 @@ func workloadDigest(r *metrics.Result) string {
 			fmt.Fprintln(h, q.Part, q.AskedInput, q.AskedOutput)
 		}
 	}
+	if r.Scenario.ExactSizes { // the same sizes are asked for, and other prompts are sent
+		fmt.Fprint(h, "exact")
+	}
 	return fmt.Sprintf("%08x", h.Sum32())
 }
 

@@ -18,7 +18,7 @@ import (
 // Save writes r to base+".json", ".md" and ".html", for a new base in dir.
 // curve is the runs of r's sweep so far, with or without r, or nil.
 func Save(dir string, r *metrics.Result, curve []*metrics.Result) (base string, err error) {
-	base = filepath.Join(dir, fileName(r))
+	base = filepath.Join(dir, FileName(r))
 	// The JSON is first: the others can be made from it.
 	if err := resultfile.Write(base+".json", r); err != nil {
 		return "", err
@@ -28,8 +28,8 @@ func Save(dir string, r *metrics.Result, curve []*metrics.Result) (base string, 
 	return base, errors.Join(atomicfile.Write(base+".md", []byte(v.markdown())), atomicfile.Write(base+".html", v.page()))
 }
 
-// fileName ends in 65 random bits, since no name or counter tells apart the machines of a CI matrix.
-func fileName(r *metrics.Result) string {
+// FileName is a new name for r, without an extension. It ends in 65 random bits, since no name or counter tells apart the machines of a CI matrix.
+func FileName(r *metrics.Result) string {
 	name := slug(path.Base(r.Test.Package), 24) + slug(r.Test.Name, 64)
 	if scenario := slug(cmp.Or(r.Scenario.Name, r.Scenario.Load), 24); !strings.HasSuffix(name, "-"+scenario) {
 		name += scenario

@@ -47,7 +47,7 @@ func TestFileNames(t *testing.T) {
 		"Test/聊天":                "Test-聊天-",
 		strings.Repeat("é", 500): strings.Repeat("é", 32) + "-",
 	} {
-		got := fileName(&metrics.Result{Test: metrics.Test{Name: name}})
+		got := FileName(&metrics.Result{Test: metrics.Test{Name: name}})
 		assert.Equal(t, want, got[:len(got)-13])
 	}
 }
