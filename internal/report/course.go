@@ -62,12 +62,24 @@ func courseCharts(r *metrics.Result) []chart.Chart {
 			charts = append(charts, c)
 		}
 	}
-	stages := stageRules(r, from)
+	charts = append(charts, serverCharts(r, fine)...)
+	stages, worst := stageRules(r, from), worstWindow(r, from)
 	for i := range charts {
 		charts[i].X = timeAxis("time into the run", to-from)
 		charts[i].Rules = append(charts[i].Rules, stages...)
+		charts[i].Bands = worst
 	}
 	return charts
+}
+
+// worstWindow shades the first window in which an SLO failed.
+func worstWindow(r *metrics.Result, from time.Duration) []chart.Band {
+	for _, v := range r.Verdicts {
+		if v.Status == metrics.Fail && v.To > v.From {
+			return []chart.Band{{From: float64(v.From - from), To: float64(v.To - from), Label: "worst window"}}
+		}
+	}
+	return nil
 }
 
 // spreadTokens leaves the longest silence empty, so that a stall of the whole server shows as a dip.

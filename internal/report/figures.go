@@ -92,7 +92,7 @@ func headlines(rs rankings) (figures []page.Figure) {
 	return figures
 }
 
-func latencyTable(rs rankings) page.Table {
+func latencyTable(rs rankings, rows ...*measure.Metric) page.Table {
 	r := rs.result
 	t := page.Table{Head: []string{"Metric", "p50", "p90", "p99", "Worst", "Mean", "Note"}, Align: "lrrrrrw"}
 	if len(r.Requests) == 0 {
@@ -101,12 +101,12 @@ func latencyTable(rs rankings) page.Table {
 	reasoned := slices.ContainsFunc(r.Requests, func(q metrics.Request) bool {
 		return q.Failure == nil && q.Events > 0 && (!q.Answered || q.FirstAnswer != q.First)
 	})
-	for _, m := range measure.Distributions {
+	for _, m := range rows {
 		if m == measure.TTFAnswer && !reasoned {
 			continue // it would repeat TTFT
 		}
 		stats := []measure.Stat{m.P(50), m.P(90), m.P(99), m.Stat(measure.Max), m.Stat(measure.Mean)}
-		if m.HigherIsBetter { // a speed's slow tail is at the low end
+		if m.HigherIsBetter && !m.TwoSided { // a speed's slow tail is at the low end
 			stats[1], stats[2], stats[3] = m.P(10), m.P(1), m.Stat(measure.Min)
 		}
 		cells := []string{m.Name}
@@ -165,7 +165,7 @@ func totalsTable(r *metrics.Result) page.Table {
 // compared are the figures that set parts, stages and runs side by side.
 var compared = []measure.Stat{
 	measure.TTFT.P(50), measure.TTFT.P(90), measure.TPOT.P(50), measure.Stall.Stat(measure.Max),
-	measure.OutputTokensPerSec.Stat(measure.Total), measure.ErrorRate.Stat(measure.Total),
+	measure.OutputTokensPerSec.Stat(measure.Total), measure.ErrorRate.Stat(measure.Total), measure.CostPerMtokOut.Stat(measure.Total),
 }
 
 func comparedNames() (names []string) {
@@ -179,8 +179,8 @@ func comparedFigures(r *metrics.Result, part, stage string) (cells []string) {
 	rs := rankingsOf(r)
 	for _, s := range compared {
 		s.Part, s.Stage = part, stage
-		cell, _ := rs.figure(s)
-		cells = append(cells, cell)
+		cell, defined := rs.figure(s)
+		cells = append(cells, when(defined || s.Metric.Needs&measure.Priced == 0, cell)) // with no price the column is left out
 	}
 	return cells
 }
@@ -191,7 +191,7 @@ func scopeTable(r *metrics.Result) page.Table {
 		parts[r.Requests[i].Part]++
 		stages[r.Requests[i].Stage]++
 	}
-	t := page.Table{Head: append([]string{"Traffic", "Requests"}, comparedNames()...), Align: "lrrrrrrr"}
+	t := page.Table{Head: append([]string{"Traffic", "Requests"}, comparedNames()...), Align: "lrrrrrrrr"}
 	list := func(kind string, names []string, counts map[string]int, figures func(name string) []string) {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 		for _, name := range names[:min(len(names), scopesShown)] {

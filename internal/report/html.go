@@ -50,6 +50,7 @@ func (v *view) addTo(p *page.Page) {
 	table("Parts and stages", v.scopes)
 	table("Figures", v.latencies)
 	p.Table(v.totals)
+	p.Table(v.server)
 	table("The run", v.facts)
 	if v.test.Rerun != "" {
 		p.Code(v.test.Rerun)

@@ -13,7 +13,7 @@ func (v *view) markdown() string {
 	var b strings.Builder
 	b.WriteString(v.verdictsMarkdown())
 	b.WriteString("<details><summary>Figures</summary>\n\n")
-	b.WriteString(v.latencies.Markdown() + v.totals.Markdown() + v.scopes.Markdown())
+	b.WriteString(v.latencies.Markdown() + v.totals.Markdown() + v.server.Markdown() + v.scopes.Markdown())
 	if v.estimated {
 		b.WriteString(page.Markdown(estimateNote) + ".\n\n")
 	}

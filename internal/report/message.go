@@ -18,7 +18,7 @@ const worstShown = 3
 // Message is what a test prints for a judged Result: the verdicts, the worst requests, and how to rerun it.
 func Message(r *metrics.Result) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s: %s\n\n", outcome(r), text.Clean(setting(r)))
+	fmt.Fprintf(&b, "%s: %s\n\n", outcome(r), text.Clean(setting(r)+labelsOf(r.Scenario)))
 	writeVerdicts(&b, r.Verdicts)
 
 	var lines []string
@@ -49,6 +49,8 @@ func outcome(r *metrics.Result) string {
 	counts := map[metrics.Status]int{}
 	for _, v := range r.Verdicts {
 		switch {
+		case v.Subject == metrics.SubjectRun && r.IncompleteReason == metrics.IncompleteUnfinished:
+			own = append(own, "the run never finished")
 		case v.Subject == metrics.SubjectRun && v.Status != metrics.Pass:
 			own = append(own, "the run was cut short")
 		case v.Subject == metrics.SubjectFailures && v.Status != metrics.Pass:
@@ -86,11 +88,7 @@ func setting(r *metrics.Result) string {
 	if r.StoppedEarly {
 		parts[2] += fmt.Sprintf(" (decided before the ceiling of %d)", r.Scenario.Requests)
 	}
-	clock := "real clock"
-	if r.Virtual {
-		clock = "virtual clock"
-	}
-	parts = append(parts, clock, fmt.Sprint("seed ", r.Scenario.Seed))
+	parts = append(parts, clockOf(r)+" clock", fmt.Sprint("seed ", r.Scenario.Seed))
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ", ")
 }
 
@@ -123,7 +121,7 @@ func worstRequests(r *metrics.Result) (lines []string) {
 		if m == measure.ITL {
 			m = measure.Stall
 		}
-		for _, q := range slowest(r, measure.Stat{Metric: m, Part: v.Part, Stage: v.Stage}, v.Limit) {
+		for _, q := range slowest(measure.DueBetween(r, v.From, v.To), measure.Stat{Metric: m, Part: v.Part, Stage: v.Stage}, v.Limit) {
 			if line := fmt.Sprintf("request %d, %s", q.ID, describeSlow(m, q)); !slices.Contains(lines, line) {
 				lines = append(lines, line)
 			}

@@ -20,7 +20,7 @@ func (g gathered) name() string { return g.qualify(g.title) }
 
 // overview has a row for each run. Those of a sweep have their own table, and a row here only if they failed.
 func (s *Summary) overview() page.Table {
-	t := page.Table{Head: slices.Concat([]string{"Result", "Run", "Load", "Requests"}, comparedNames()), Align: "lllrrrrrrr"}
+	t := page.Table{Head: slices.Concat([]string{"Result", "Run", "Load", "Requests"}, comparedNames()), Align: "lwlrrrrrrrr"}
 	for i, g := range s.runs {
 		if g.failed() || !g.inSweep {
 			cells := slices.Concat([]string{g.status, g.name()}, g.step.row.Cells[1:])
@@ -76,7 +76,7 @@ func (s *Summary) Text() string {
 func (s *Summary) Markdown() string {
 	var b strings.Builder
 	_, tone := s.status()
-	fmt.Fprintf(&b, "## %s%s\n\n", tone.Mark(), s.Outcome())
+	fmt.Fprintf(&b, "## %s%s\n\n", tone.Mark(), page.Markdown(s.Outcome()))
 	for _, why := range s.unread {
 		fmt.Fprintf(&b, "Not read: %s\n\n", page.Markdown(why))
 	}

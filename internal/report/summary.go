@@ -3,16 +3,12 @@ package report
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/report/page"
-	"github.com/streamslo/streamslo/internal/resultfile"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -31,6 +27,8 @@ type Summary struct {
 type gathered struct {
 	*view
 	step    step
+	csv     csvRow
+	curve   string
 	inSweep bool
 }
 
@@ -46,20 +44,8 @@ func Gather(ctx context.Context, dir string) (*Summary, error) {
 		return nil, fmt.Errorf("%s is not a directory that can be read: give the one in PERFTEST_REPORT_DIR, or go test's -outputdir", page.Plain(dir))
 	}
 	s := &Summary{}
-	// The separator makes the walk enter dir where that is a symbolic link.
-	root := dir + string(filepath.Separator)
-	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		hidden := path != root && strings.HasPrefix(entry.Name(), ".")
-		switch {
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case err != nil:
-			s.unread = append(s.unread, err.Error())
-		case !hidden && !entry.IsDir():
-			s.addFile(path)
-		}
-		return ctx.Err()
-	})
+	var err error
+	s.unread, err = walk(ctx, dir, s.add)
 	if err != nil {
 		return nil, err
 	}
@@ -67,25 +53,8 @@ func Gather(ctx context.Context, dir string) (*Summary, error) {
 	return s, nil
 }
 
-func (s *Summary) addFile(path string) {
-	info, err := os.Stat(path)
-	switch {
-	case err == nil && info.IsDir():
-		s.unread = append(s.unread, path+": it is a link to a directory, which is not followed: copy the results here, or remove the link")
-	case !strings.EqualFold(filepath.Ext(path), ".json"):
-	case err == nil && !info.Mode().IsRegular():
-		s.unread = append(s.unread, path+": it is not a plain file: remove it")
-	default:
-		if r, err := resultfile.Read(path); err == nil {
-			s.add(r)
-		} else if !errors.Is(err, resultfile.ErrOtherKind) {
-			s.unread = append(s.unread, err.Error())
-		}
-	}
-}
-
 func (s *Summary) add(r *metrics.Result) {
-	s.runs = append(s.runs, gathered{view: drawnViewOf(r), step: stepOf(r)})
+	s.runs = append(s.runs, gathered{view: drawnViewOf(r), step: stepOf(r), csv: csvRowOf(r), curve: curveName(r)})
 }
 
 func (g gathered) failed() bool { return !g.passed && !g.test.Exploratory }
@@ -103,8 +72,7 @@ func (s *Summary) arrange() {
 			continue
 		}
 		if _, ok := found[key]; !ok {
-			name, _, _ := strings.Cut(g.test.Curve, " ") // what follows the test's name only makes it unique
-			found[key], s.sweeps = len(s.sweeps), append(s.sweeps, sweep{name: g.qualify(name)})
+			found[key], s.sweeps = len(s.sweeps), append(s.sweeps, sweep{name: g.qualify(g.curve)})
 		}
 		s.sweeps[found[key]].steps = append(s.sweeps[found[key]].steps, g.step)
 	}
@@ -123,6 +91,9 @@ func (s *Summary) arrange() {
 	}
 }
 
+// Unread says what is wrong with each file that could not be read.
+func (s *Summary) Unread() []string { return s.unread }
+
 // Empty reports whether there was nothing to read.
 func (s *Summary) Empty() bool { return len(s.runs)+len(s.unread) == 0 }
 
@@ -134,7 +105,11 @@ func (s *Summary) Passed() bool {
 // Outcome is the summary in one line.
 func (s *Summary) Outcome() string {
 	var failed, explored int
+	var unfinished []string
 	for _, g := range s.runs {
+		if g.unfinished {
+			unfinished = append(unfinished, text.Cut(g.name(), 200))
+		}
 		if g.test.Exploratory {
 			explored++
 		} else if g.failed() {
@@ -150,6 +125,9 @@ func (s *Summary) Outcome() string {
 		parts = append(parts, fmt.Sprintf("%d of %s did not pass", failed, decisive))
 	case explored < len(s.runs):
 		parts = append(parts, decisive+" passed")
+	}
+	if len(unfinished) > 0 {
+		parts = append(parts, text.Clean(unfinished[0])+when(len(unfinished) > 1, fmt.Sprintf(" and %d more", len(unfinished)-1))+" never finished")
 	}
 	if explored > 0 {
 		parts = append(parts, text.Count(explored, "exploratory run"))

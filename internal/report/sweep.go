@@ -18,13 +18,13 @@ var swept = []*measure.Metric{measure.TTFT, measure.TPOT, measure.E2E}
 
 // A step is one run's place on the curve of a sweep.
 type step struct {
-	load, fullLoad string
-	level          float64
-	passed         bool
-	explored       bool
-	row            page.Row
-	throughput     float64
-	estimated      bool
+	load, fullLoad   string
+	level            float64
+	passed           bool
+	explored         bool
+	row              page.Row
+	throughput, cost float64
+	estimated        bool
 	// p50, p90 and limits go by the index in swept. An undefined figure is NaN.
 	p50, p90 []float64
 	limits   [][]chart.Rule
@@ -45,6 +45,7 @@ func stepOf(r *metrics.Result) step {
 		return v.X
 	}
 	s.throughput = value(measure.OutputTokensPerSec.Stat(measure.Total))
+	s.cost = value(measure.CostPerMtokOut.Stat(measure.Total))
 	for _, m := range swept {
 		s.p50, s.p90 = append(s.p50, value(m.P(50))), append(s.p90, value(m.P(90)))
 		s.limits = append(s.limits, limits(r, rankKey{metric: m}))
@@ -124,7 +125,7 @@ func sweepHeading(steps []step) string {
 }
 
 func sweepTable(steps []step) page.Table {
-	t := page.Table{Head: append([]string{"SLOs", "Load", "Requests"}, comparedNames()...), Align: "llrrrrrrr"}
+	t := page.Table{Head: append([]string{"SLOs", "Load", "Requests"}, comparedNames()...), Align: "llrrrrrrrr"}
 	for _, s := range steps {
 		t.Rows = append(t.Rows, s.row)
 	}
@@ -156,5 +157,23 @@ func sweepCharts(steps []step) (charts []chart.Chart) {
 			charts = append(charts, c)
 		}
 	}
-	return charts
+	return append(charts, costChart(steps)...)
+}
+
+// costChart shares the latencies' X axis, so that a load's price can be read beside its speed. There is none without a price.
+func costChart(steps []step) []chart.Chart {
+	m := measure.CostPerMtokOut
+	c := chart.Chart{
+		Title: m.Name + " against throughput", Note: "a red dot is a run that did not pass",
+		X: chart.Axis{Label: "output tokens a second"}, Y: axisOf(m), Series: []chart.Series{{Dots: true}},
+	}
+	for _, s := range steps {
+		if !math.IsNaN(s.cost) {
+			c.Series[0].Points = append(c.Series[0].Points, chart.Point{X: s.throughput, Y: s.cost, Label: s.load, Bad: !s.passed})
+		}
+	}
+	if c.Series[0].Points == nil {
+		return nil
+	}
+	return []chart.Chart{c}
 }

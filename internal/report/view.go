@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,13 +23,14 @@ type view struct {
 	tone            page.Tone
 	passed          bool
 	estimated       bool
+	unfinished      bool
 	warnings, worst []string
 
 	headlines []page.Figure
 	breakdown []Part
 	cached    string
 
-	verdicts, latencies, totals, scopes, failures, facts page.Table
+	verdicts, latencies, totals, server, scopes, failures, facts page.Table
 
 	sweep                           []step
 	distributions, course, timeline []chart.Chart
@@ -49,10 +51,10 @@ func drawnViewOf(r *metrics.Result) *view {
 func describe(r *metrics.Result) (*view, rankings) {
 	ranks := rankingsOf(r)
 	v := &view{
-		test: r.Test, title: title(r), passed: r.Passed(), warnings: r.Warnings,
+		test: r.Test, title: title(r), passed: r.Passed(), warnings: r.Warnings, unfinished: r.IncompleteReason == metrics.IncompleteUnfinished,
 		headlines: headlines(ranks), breakdown: Breakdown(r), cached: cachedShare(r),
-		verdicts: verdictTable(r), latencies: latencyTable(ranks), totals: totalsTable(r),
-		scopes: scopeTable(r), failures: failureTable(r), facts: factTable(r),
+		verdicts: verdictTable(r), latencies: latencyTable(ranks, measure.Distributions...), totals: totalsTable(r),
+		server: serverTable(r), scopes: scopeTable(r), failures: failureTable(r), facts: factTable(r),
 	}
 	v.status, v.tone = statusOf(r)
 	v.estimated = anyEstimated(ranks)
@@ -71,12 +73,39 @@ func describe(r *metrics.Result) (*view, rankings) {
 	return v, ranks
 }
 
-func title(r *metrics.Result) string {
-	name := r.Test.Name
-	if s := r.Scenario.Name; name != "" && !strings.Contains(name, s) && !strings.Contains(name, strings.ReplaceAll(s, " ", "_")) {
-		name += " (" + s + ")"
+func title(r *metrics.Result) string { return heading(r.Test.Name, r.Scenario) }
+
+// curveName is the heading of the sweep or search that r is in, or "".
+func curveName(r *metrics.Result) string {
+	name := r.Test.Curve
+	if i := strings.LastIndexByte(name, ' '); i >= 0 { // what follows the test's name only makes it unique
+		name = name[:i]
 	}
-	return cmp.Or(name, r.Scenario.Name, "Run")
+	return when(r.Test.Curve != "", heading(name, r.Scenario))
+}
+
+// heading tells configurations apart: by the scenario's name, unless a subtest has it too, and by its labels.
+func heading(test string, s metrics.Scenario) string {
+	name := cmp.Or(test, s.Name, "Run")
+	if s.Name != "" && name != s.Name && !strings.HasSuffix(test, "/"+strings.ReplaceAll(s.Name, " ", "_")) {
+		name += " (" + s.Name + ")"
+	}
+	return name + labelsOf(s)
+}
+
+func labelsOf(s metrics.Scenario) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
+		pairs = append(pairs, key+"="+s.Labels[key])
+	}
+	return when(len(pairs) > 0, " ["+strings.Join(pairs, ", ")+"]")
+}
+
+func clockOf(r *metrics.Result) string {
+	if r.Virtual {
+		return "virtual"
+	}
+	return "real"
 }
 
 func statusOf(r *metrics.Result) (word string, tone page.Tone) {
@@ -85,6 +114,8 @@ func statusOf(r *metrics.Result) (word string, tone page.Tone) {
 		word, tone = "pass", page.Good
 	case slices.ContainsFunc(r.Verdicts, func(v metrics.Verdict) bool { return v.Status == metrics.Fail }):
 		word, tone = "FAIL", page.Bad
+	case r.IncompleteReason == metrics.IncompleteUnfinished:
+		word, tone = "unfinished", page.Bad
 	case r.Incomplete != "":
 		word, tone = "cut short", page.Unsure
 	case len(r.Verdicts) == 0:
@@ -124,12 +155,7 @@ func factTable(r *metrics.Result) page.Table {
 	add("Test", r.Test.Package, when(r.Test.File != "", fmt.Sprintf("%s:%d", r.Test.File, r.Test.Line)))
 	add("Target", r.Target.URL, when(r.Target.Model != "", "model "+r.Target.Model), when(r.Target.API != "", r.Target.API+" API"))
 	p := r.Target.Price
-	add("Price",
-		when(p.PerHour > 0, measure.Dollars.Format(p.PerHour)+" an hour"),
-		when(p.OutputWeight > 0, "output weighs "+text.Number(p.OutputWeight, 4)),
-		when(p.InputPerMtok > 0, measure.Dollars.Format(p.InputPerMtok)+"/Mtok input"),
-		when(p.CachedInputPerMtok > 0, measure.Dollars.Format(p.CachedInputPerMtok)+"/Mtok cached input"),
-		when(p.OutputPerMtok > 0, measure.Dollars.Format(p.OutputPerMtok)+"/Mtok output"))
+	add("Price", priceOf(p))
 	from, to := measure.Span(r)
 	add("Window", when(to > from, text.Duration(to-from)),
 		when(!r.Virtual && !r.Started.IsZero(), "from "+r.Started.UTC().Format("2006-01-02 15:04:05 UTC")),
@@ -153,6 +179,17 @@ func factTable(r *metrics.Result) page.Table {
 			when(s.TTFT > 0, "mean TTFT "+text.Duration(s.TTFT)), when(s.TPOT > 0, "mean TPOT "+text.Duration(s.TPOT)), "server clock")
 	}
 	return t
+}
+
+func priceOf(p metrics.Price) string {
+	parts := []string{
+		when(p.PerHour > 0, measure.Dollars.Format(p.PerHour)+" an hour"),
+		when(p.OutputWeight > 0, "output weighs "+text.Number(p.OutputWeight, 4)),
+		when(p.InputPerMtok > 0, measure.Dollars.Format(p.InputPerMtok)+"/Mtok input"),
+		when(p.CachedInputPerMtok > 0, measure.Dollars.Format(p.CachedInputPerMtok)+"/Mtok cached input"),
+		when(p.OutputPerMtok > 0, measure.Dollars.Format(p.OutputPerMtok)+"/Mtok output"),
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ", ")
 }
 
 func health(r *metrics.Result) string {

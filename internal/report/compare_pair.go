@@ -1,0 +1,165 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// doubtsOf lists what keeps a run's figures from being compared with any other's.
+func doubtsOf(r *metrics.Result) (doubts []string) {
+	failed, _ := measure.ErrorRate.Stat(measure.Total).Of(r)
+	buffering := measure.BufferingOf(r, measure.TPOT.P(50))
+	doubts = []string{
+		when(r.Incomplete != "", "was cut short: "+r.Incomplete),
+		when(r.StoppedEarly, "stopped as soon as its SLOs were decided"),
+		when(failed.X > 0.5, "had "+measure.Share.Format(failed.X)+" of its requests fail"),
+		when(measure.HealthOf(r).UnderDelivered(), "did not get its load: "+measure.HealthOf(r).String()),
+		when(10*(buffering.Held+buffering.Overcounted) > len(r.Requests), "does not show its pace: "+buffering.String()),
+		when(slices.Contains(r.WarningKinds, metrics.WarningCachedPrompts), "found its prompts in the server's cache"),
+	}
+	return slices.DeleteFunc(doubts, func(s string) bool { return s == "" })
+}
+
+// obstacles lists why a change between the two sides may not be the server's own.
+func (p pair) obstacles() (all []string) {
+	a, b := p[0].runs[0], p[1].runs[0]
+	differ := func(what, x, y string) {
+		if x != y {
+			all = append(all, fmt.Sprintf("%s differ (%s, against %s)", what, x, y))
+		}
+	}
+	sa, sb := a.about.Scenario, b.about.Scenario
+	differ("the clocks", clockOf(&a.about), clockOf(&b.about))
+	differ("the loads", sa.Load, sb.Load)
+	differ("the shares that users cancel", measure.Share.Format(sa.CancelShare), measure.Share.Format(sb.CancelShare))
+	// The digest is of the first 16 requests, and another seed draws other sizes.
+	if sa.Workload != sb.Workload && sa.Seed == sb.Seed && (a.requests == b.requests || min(a.requests, b.requests) >= 16) {
+		all = append(all, "the workloads differ in their sizes or parts, or in ExactSizes")
+	}
+	lengths := func(what string, x, y infer.Run) {
+		if x.Value > 0 && y.Value > 0 && math.Abs(x.Value-y.Value) > max(0.05*x.Value, 3*math.Hypot(x.StdErr, y.StdErr)) {
+			differ(what, "a mean of "+text.Number(x.Value, 4)+" tokens", text.Number(y.Value, 4))
+		}
+	}
+	lengths("the prompts' lengths", a.input, b.input)
+	lengths("the replies' lengths", a.output, b.output)
+	for side, s := range p {
+		for _, run := range s.runs {
+			for _, doubt := range run.doubts {
+				if doubt = sideNames[side] + " " + doubt; !slices.Contains(all, doubt) {
+					all = append(all, doubt)
+				}
+			}
+		}
+	}
+	return all
+}
+
+func (p pair) heading() string {
+	a, b := p[0].runs[0], p[1].runs[0]
+	return a.about.Scenario.Load + ": " + a.title + when(a.title != b.title, " against "+b.title)
+}
+
+// facts sets side by side what differs between the two, beside the load.
+func (p pair) facts() page.Table {
+	t := page.Table{Head: []string{"Differs in", "A", "B"}, Align: "lww"}
+	a, b := p[0].runs[0], p[1].runs[0]
+	add := func(name string, of func(*storedRun, *runGroup) string) {
+		if x, y := of(a, p[0]), of(b, p[1]); x != y {
+			t.Rows = append(t.Rows, page.Row{Cells: []string{name, cmp.Or(x, "-"), cmp.Or(y, "-")}})
+		}
+	}
+	add("Runs", func(_ *storedRun, s *runGroup) string { return fmt.Sprint(len(s.runs)) })
+	add("Requests", func(r *storedRun, _ *runGroup) string { return fmt.Sprint(r.requests) })
+	add("Warm-up", func(r *storedRun, _ *runGroup) string { return fmt.Sprint(r.about.Scenario.Warmup) })
+	add("Seed", func(r *storedRun, _ *runGroup) string { return fmt.Sprint(r.about.Scenario.Seed) })
+	add("URL", func(r *storedRun, _ *runGroup) string { return r.about.Target.URL })
+	add("Model", func(r *storedRun, _ *runGroup) string { return r.about.Target.Model })
+	add("API", func(r *storedRun, _ *runGroup) string { return r.about.Target.API })
+	add("Price", func(r *storedRun, _ *runGroup) string { return priceOf(r.about.Target.Price) })
+	return t
+}
+
+// figure is the mean over the group's runs of the figure at index i of changes.
+func (s *runGroup) figure(i int) (f figure) {
+	var all []infer.Estimate
+	for _, run := range s.runs {
+		own := run.figures[i]
+		if own.err != nil {
+			return own
+		}
+		all, f.estimated = append(all, own.Estimate), f.estimated || own.estimated
+	}
+	f.Estimate = infer.Repeated(all)
+	return f
+}
+
+func (p pair) exact() bool { return p[0].runs[0].about.Virtual && p[1].runs[0].about.Virtual }
+
+// changeTable has a row for each figure that either side has. It calls nothing better or worse unless the two are comparable.
+func (p pair) changeTable() page.Table {
+	t := page.Table{Head: []string{"B is", "Figure", "A", "B", "Change", fmt.Sprintf("%.0f%% interval", 100*infer.Level)}, Align: "llrrrw"}
+	alike := len(p.obstacles()) == 0
+	for i, s := range changes {
+		a, b, m := p[0].figure(i), p[1].figure(i), s.Metric
+		cell := func(f figure) string {
+			if f.err != nil {
+				return undefined
+			}
+			return format(m, measure.Value{X: f.Value, Estimated: f.estimated})
+		}
+		row := page.Row{Cells: []string{"", s.Name(), cell(a), cell(b), "", ""}}
+		if a.err != nil && b.err != nil {
+			continue
+		}
+		if a.err == nil && b.err == nil && !math.IsInf(a.Value+b.Value, 0) {
+			relative := m.Unit != measure.Share && m.Unit != measure.Count && a.Value != 0
+			c := infer.Unpaired(a.Estimate, b.Estimate, relative)
+			row.Cells[4], row.Cells[5] = signed(m, c.Estimate, relative), signed(m, c.Low, relative)+" to "+signed(m, c.High, relative)
+			if p.exact() {
+				c.Low, c.High, row.Cells[5] = c.Estimate, c.Estimate, "exact"
+			} else if math.IsInf(c.Low, 0) || math.IsInf(c.High, 0) {
+				row.Cells[5] = fmt.Sprintf("needs %d runs a side", infer.MinRuns)
+			}
+			if alike && (c.Low > 0 || c.High < 0) && !m.Unit.Same(a.Value, b.Value) {
+				row.Cells[0], row.Tone = direction(m, c.Estimate > 0)
+			}
+		}
+		t.Rows = append(t.Rows, row)
+	}
+	return t
+}
+
+func direction(m *measure.Metric, rose bool) (string, page.Tone) {
+	switch {
+	case m.TwoSided && rose:
+		return "higher", page.Neutral
+	case m.TwoSided:
+		return "lower", page.Neutral
+	case rose == m.HigherIsBetter:
+		return "better", page.Good
+	}
+	return "worse", page.Bad
+}
+
+func signed(m *measure.Metric, change float64, relative bool) string {
+	sign, size := "+", math.Abs(change)
+	if change < 0 {
+		sign = "-"
+	}
+	switch {
+	case relative:
+		return fmt.Sprintf("%s%.1f%%", sign, 100*size)
+	case m.Unit == measure.Share:
+		return fmt.Sprintf("%s%.1f points", sign, 100*size)
+	}
+	return sign + m.Unit.Format(size)
+}

@@ -1,0 +1,57 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// Terminal is the whole of a judged run as text: its figures, and then its [Message].
+func Terminal(r *metrics.Result) string {
+	if !slices.ContainsFunc(r.Requests, func(q metrics.Request) bool { return q.Failure == nil }) {
+		return Message(r) // every figure would be undefined
+	}
+	ranks := rankingsOf(r)
+	figures := latencyTable(ranks, slices.Concat(measure.Distributions, []*measure.Metric{measure.InputTokens, measure.OutputTokens})...)
+	figures.Head = []string{"Metric", "mean", "p50", "p90", "p99", "max", "Note"}
+	for i, row := range figures.Rows {
+		c := row.Cells
+		if m := measure.Distribution(c[0]); m != nil && m.HigherIsBetter && c[4] != undefined {
+			c[4] += " (min)"
+		}
+		figures.Rows[i].Cells = []string{c[0], c[5], c[1], c[2], c[3], c[4], c[6]}
+	}
+	totals := totalsTable(r)
+	spend := text.Count(r.Spend.Tokens, "token") + when(r.Spend.USD > 0, ", "+measure.Dollars.Format(r.Spend.USD))
+	from, to := measure.Span(r)
+	totals.Rows = append(totals.Rows, page.Row{Cells: []string{"Time", text.Duration(to - from)}}, page.Row{Cells: []string{"Spend", spend}})
+
+	interrupted := 0
+	for i := range r.Requests {
+		if measure.Interrupted(&r.Requests[i]) {
+			interrupted++
+		}
+	}
+	blocks := []string{
+		figures.Text("") + when(anyEstimated(ranks), estimateNote+"\n") +
+			when(interrupted > 0, "these figures count as failed the "+text.Count(interrupted, "request")+" that the stop cut off\n"),
+		totals.Text(""), scopeTable(r).Text(""), serverTable(r).Text(""), BreakdownText(r), Message(r),
+	}
+	for i := range blocks {
+		blocks[i] = strings.TrimRight(blocks[i], "\n")
+	}
+	return strings.Join(slices.DeleteFunc(blocks, func(b string) bool { return b == "" }), "\n\n")
+}
+
+// CurveText is a table of a sweep's or a search's runs, by rising load.
+func CurveText(runs []*metrics.Result) string {
+	var steps []step
+	for _, r := range runs {
+		steps = append(steps, stepOf(r))
+	}
+	return strings.TrimRight(sweepTable(byLevel(steps)).Text(""), "\n")
+}
