@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
+
+	"github.com/streamslo/streamslo/internal/interrupt"
 )
 
 type command struct {
@@ -20,6 +20,8 @@ type command struct {
 }
 
 var commands = []command{
+	{"run", "put a load on a server, and measure and judge it", runRun},
+	{"compare", "show how each figure changed between two stored runs or directories", runCompare},
 	{"mock", "serve a mock model", runMock},
 	{"report", "gather the results in a directory into one summary and page", runReport},
 	{"leaderboard", "rank the providers in a history directory", runLeaderboard},
@@ -28,10 +30,18 @@ var commands = []command{
 // errUsage is returned by a command that has already said what is wrong with its arguments.
 var errUsage = errors.New("bad usage")
 
+// errNotPassed is returned by a command that has already shown what did not pass.
+var errNotPassed = errors.New("not passed")
+
+// An inputError is a mistake in what the command was given.
+type inputError struct{ error }
+
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	interrupt.Catch() // for as long as the process lasts
+	ctx, cancel := interrupt.Context(context.Background())
+	status := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	cancel()
+	os.Exit(status)
 }
 
 // run returns the exit status: 1 for a failure, 2 for bad usage.
@@ -55,8 +65,13 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	case errors.Is(err, errUsage):
 		return 2
+	case errors.Is(err, errNotPassed):
+		return 1
 	default:
 		fmt.Fprintf(stderr, "streamslo %s: %v\n", args[0], err)
+		if _, bad := errors.AsType[inputError](err); bad {
+			return 2
+		}
 		return 1
 	}
 }
@@ -67,6 +82,16 @@ func usage(w io.Writer) {
 		fmt.Fprintf(w, "  %-12s %s\n", c.name, c.summary)
 	}
 	fmt.Fprint(w, "\nRun streamslo COMMAND -h for a command's flags.\n")
+}
+
+// parseAnywhere is parseFlags for flags that may also follow the other arguments, which it returns.
+func parseAnywhere(flags *flag.FlagSet, args []string) (others []string, err error) {
+	for {
+		if err := parseFlags(flags, args); err != nil || flags.NArg() == 0 {
+			return others, err
+		}
+		others, args = append(others, flags.Arg(0)), flags.Args()[1:]
+	}
 }
 
 // parseFlags parses with a set that prints its own errors and help.

@@ -14,7 +14,7 @@ import (
 	"github.com/streamslo/streamslo/internal/report/page"
 )
 
-const reportUsage = `Usage: streamslo report [-o OUT] DIR
+const reportUsage = `Usage: streamslo report [-o OUT] [-csv] DIR
 
 Gathers the results under DIR into summary.md and summary.html, and prints the summary.
 Exits with status 1 if a run did not pass, a file cannot be read, or there is no result.
@@ -25,43 +25,62 @@ func runReport(ctx context.Context, args []string, stdout, stderr io.Writer) err
 	flags := flag.NewFlagSet("report", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	out := flags.String("o", "", "the `directory` to write the summary to (default DIR)")
+	asCSV := flags.Bool("csv", false, "print a row for each run in place of the summary, and write files only with -o")
 	flags.Usage = func() {
 		fmt.Fprint(stderr, reportUsage)
 		flags.PrintDefaults()
 	}
-	if err := parseFlags(flags, args); err != nil {
+	dirs, err := parseAnywhere(flags, args)
+	if err != nil {
 		return err
 	}
-	if flags.NArg() != 1 {
-		fmt.Fprint(stderr, "streamslo report: give one directory, after any flags\n\n")
+	if len(dirs) != 1 {
+		fmt.Fprint(stderr, "streamslo report: give one directory\n\n")
 		flags.Usage()
 		return errUsage
 	}
-	dir := flags.Arg(0)
-	if *out == "" {
+	dir := dirs[0]
+	if *out == "" && !*asCSV {
 		*out = dir
 	}
 	summary, err := report.Gather(ctx, dir)
 	if err != nil {
 		return err
 	}
-	fmt.Fprint(stdout, summary.Text())
-	if gate.ReadEnv().GitHub {
-		fmt.Fprint(stdout, summary.Annotations())
+	if *asCSV {
+		if err := summary.WriteCSV(stdout); err != nil {
+			return err
+		}
+		stdout = stderr // nothing else may land among the rows
+		for _, why := range summary.Unread() {
+			fmt.Fprintln(stderr, "not read: "+page.Plain(why))
+		}
+	} else {
+		fmt.Fprintln(stdout, summary.Text()+when(gate.ReadEnv().GitHub, summary.Annotations()))
 	}
 
 	// They are written even with no result, or an earlier summary would pass for this one.
-	markdown, html := filepath.Join(*out, "summary.md"), filepath.Join(*out, "summary.html")
-	if err := errors.Join(atomicfile.Write(markdown, []byte(summary.Markdown())), atomicfile.Write(html, summary.HTML())); err != nil {
-		return fmt.Errorf("%w; give another directory with -o", err)
+	if *out != "" {
+		if err := writePages(stdout, *out, "summary", summary.Markdown(), summary.HTML()); err != nil {
+			return err
+		}
 	}
 	if summary.Empty() {
 		return fmt.Errorf("no results under %s: run go test -count=1 with PERFTEST_REPORT_DIR set to it", page.Plain(dir))
 	}
-	fmt.Fprintf(stdout, "\nwrote %s and %s\n", page.Plain(markdown), page.Plain(html))
 	if !summary.Passed() {
 		return errors.New(summary.Outcome())
 	}
 	fmt.Fprintln(stdout, summary.Outcome())
+	return nil
+}
+
+// writePages writes name.md and name.html in dir, and says so.
+func writePages(stdout io.Writer, dir, name, markdown string, html []byte) error {
+	base := filepath.Join(dir, name)
+	if err := errors.Join(atomicfile.Write(base+".md", []byte(markdown)), atomicfile.Write(base+".html", html)); err != nil {
+		return fmt.Errorf("%w; give another directory with -o", err)
+	}
+	fmt.Fprintf(stdout, "wrote %s.md and %[1]s.html\n", page.Plain(base))
 	return nil
 }

@@ -1,0 +1,264 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const runUsage = `Usage: streamslo run [flags]
+
+Puts a load on a server, prints what it measured, and judges any SLOs as a test would.
+
+  streamslo run -url http://localhost:8000 -users 8 -in 512 -out 128 -requests 200 -slo 'ttft.p90<=300ms' -o reports
+
+The PERFTEST variables apply, and flags overrule them. The key comes only from PERFTEST_API_KEY.
+Exits with status 0 for a pass, 1 for anything else that ran, and 2 for bad input.
+
+`
+
+const sloUsage = `
+An SLO is a metric, a statistic if the metric has many values, and a limit:
+  'ttft.p90<=300ms'  'error_rate<=1%'  'goodput(ttft<=300ms,speed>=40)>=95%'  'kv_cache_use.max<=0.9'
+  'tpot.p50.worst(1m)<=25ms'  'ttft.p90.part(chat)<=1s'  'ttft.p90<=300ms@95%' (at that confidence)
+  'server_gauge(NAME).max<=10'  'server_counter(NAME)<=0'  no_warnings  'no_warnings(short-output)'
+Statistics: p50 and any other percentile, mean, min, max, and for tpot token_mean.
+Metrics:`
+
+// runFlags are what the flags of streamslo run ask for.
+type runFlags struct {
+	// endpoint starts as the environment's.
+	endpoint  gate.Endpoint
+	ignoreEOS bool
+
+	users, rates      []float64
+	poisson, capacity bool
+	think             time.Duration
+
+	in, out         int
+	prompts, trace  string
+	speedup         float64
+	exact, uncached bool
+
+	requests, warmup  int
+	duration, timeout time.Duration
+	stopWhenDecided   bool
+	seed              uint64
+
+	name   string
+	labels map[string]string
+	slos   []judge.SLO
+
+	reportDir string
+	printGo   bool
+	// given holds the names of the flags that were set.
+	given map[string]bool
+}
+
+// A priceFlag sets one field of a metrics.Price.
+type priceFlag struct {
+	name, field, usage string
+	in                 func(*metrics.Price) *float64
+}
+
+var priceFlags = []priceFlag{
+	{"price-per-hour", "PerHour", "what the server costs, in `dollars` an hour", func(p *metrics.Price) *float64 { return &p.PerHour }},
+	{"price-output-weight", "OutputWeight", "split the hourly bill: an output token costs this `many` input tokens", func(p *metrics.Price) *float64 { return &p.OutputWeight }},
+	{"price-input", "InputPerMtok", "`dollars` for a million input tokens", func(p *metrics.Price) *float64 { return &p.InputPerMtok }},
+	{"price-cached-input", "CachedInputPerMtok", "`dollars` for a million cached input tokens", func(p *metrics.Price) *float64 { return &p.CachedInputPerMtok }},
+	{"price-output", "OutputPerMtok", "`dollars` for a million output tokens", func(p *metrics.Price) *float64 { return &p.OutputPerMtok }},
+}
+
+func apiNames() (names []string) {
+	for _, api := range stream.APIs {
+		names = append(names, strings.ToLower(api.Name))
+	}
+	return names
+}
+
+// parseRunFlags prints its own errors and help. No default that it shows comes from the environment, which may hold secrets.
+func parseRunFlags(args []string, env gate.Env, stderr io.Writer) (*runFlags, error) {
+	f := &runFlags{given: map[string]bool{}}
+	flags := flag.NewFlagSet("run", flag.ContinueOnError)
+	flags.SetOutput(io.Discard) // one mistake should not scroll away under the whole help
+	f.defineEndpoint(flags)
+	f.defineScenario(flags)
+	flags.Func("slo", "an `SLO`, as below; repeat the flag for more", func(s string) error {
+		slo, err := parseSLO(s)
+		f.slos = append(f.slos, slo)
+		return err
+	})
+	flags.StringVar(&f.reportDir, "o", "", "the `directory` for each run's JSON, Markdown and page (PERFTEST_REPORT_DIR)")
+	flags.BoolVar(&f.printGo, "go", false, "send nothing, and print the same run as a Go test file")
+	f.endpoint, f.reportDir = env.Endpoint, env.ReportDir
+
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		flags.SetOutput(stderr)
+		fmt.Fprint(stderr, runUsage)
+		flags.PrintDefaults()
+		fmt.Fprint(stderr, sloUsage)
+		for names := range slices.Chunk(spellings(), 6) {
+			fmt.Fprint(stderr, "\n  ", strings.Join(names, " "))
+		}
+		fmt.Fprintln(stderr)
+		return nil, err
+	}
+	flags.Visit(func(set *flag.Flag) { f.given[set.Name] = true })
+	switch {
+	case err != nil:
+		return nil, errors.Join(err, misspeltFlag(flags, args))
+	case flags.NArg() > 0:
+		return nil, errors.New("it takes only flags: give the server with -url, put each SLO in quotes, and write a list without spaces, as in -users 1,4,16")
+	}
+	if f.ignoreEOS {
+		f.endpoint.Body["ignore_eos"] = true
+	}
+	return f, f.check()
+}
+
+// misspeltFlag suggests a name for the flag at which parsing stopped, if that is unknown.
+func misspeltFlag(flags *flag.FlagSet, args []string) error {
+	last := args[max(0, len(args)-flags.NArg()-1)]
+	name, _, _ := strings.Cut(strings.TrimLeft(last, "-"), "=")
+	isValue := name == "" || name[0] <= '9' // a negative number
+	switch {
+	case !strings.HasPrefix(last, "-") || isValue || flags.Lookup(name) != nil:
+		return nil
+	case strings.Contains(name, "key"):
+		return errors.New("set PERFTEST_API_KEY: other users of this machine can read a command line")
+	}
+	var names []string
+	flags.VisitAll(func(f *flag.Flag) { names = append(names, f.Name) })
+	return fmt.Errorf("did you mean -%s? streamslo run -h lists the flags", nearest(name, names))
+}
+
+func (f *runFlags) defineEndpoint(flags *flag.FlagSet) {
+	e := &f.endpoint
+	flags.StringVar(&e.URL, "url", "", "the server's root or API base `URL` (PERFTEST_URL)")
+	flags.StringVar(&e.Model, "model", "", "the model's `name`, if the server has several (PERFTEST_MODEL)")
+	flags.Func("api", "the `API`: "+strings.Join(apiNames(), ", ")+" (PERFTEST_API; default "+apiNames()[0]+")", func(s string) error {
+		if e.API = slices.Index(apiNames(), strings.ToLower(s)); e.API < 0 {
+			return errors.New("give one of " + strings.Join(apiNames(), ", "))
+		}
+		return nil
+	})
+	flags.StringVar(&e.MetricsURL, "metrics", "", "the server's Prometheus page, as a `URL` or a path such as /metrics (PERFTEST_METRICS_URL)")
+	flags.BoolVar(&f.ignoreEOS, "ignore-eos", false, "ask vLLM, SGLang or llama.cpp for replies of the full length")
+	for _, p := range priceFlags {
+		flags.Float64Var(p.in(&e.Price), p.name, 0, p.usage)
+	}
+	flags.Float64Var(&e.Budget.USD, "budget-usd", 0, "spend at most this many `dollars` in all; it needs a price")
+	flags.IntVar(&e.Budget.Tokens, "budget-tokens", 0, "use at most this `many` tokens in all")
+	flags.IntVar(&e.Budget.Requests, "budget-requests", 0, "send at most this `many` requests in all")
+}
+
+func (f *runFlags) defineScenario(flags *flag.FlagSet) {
+	flags.Func("users", "the `number` of users who each wait for their reply; a list such as 1,4,16 sweeps (default 1)", levels(&f.users, true))
+	flags.Func("rate", "send this `many` requests a second, whatever the replies; a list sweeps", levels(&f.rates, false))
+	flags.BoolVar(&f.poisson, "poisson", false, "give -rate the random gaps of independent users")
+	flags.BoolVar(&f.capacity, "capacity", false, "search between two loads, as in -users 1,64, for the highest at which the SLOs hold")
+	flags.DurationVar(&f.think, "think", 0, "the `time` that a user waits after each reply")
+
+	flags.IntVar(&f.in, "in", 512, "the `tokens` in a synthetic prompt")
+	flags.IntVar(&f.out, "out", 128, "the limit on a reply, in `tokens`")
+	flags.BoolVar(&f.exact, "exact", false, "make prompts exactly their size as the server counts them, through its /tokenize")
+	flags.StringVar(&f.prompts, "prompts", "", "send the prompts in this `file`; -out is the limit for those that have none")
+	flags.BoolVar(&f.uncached, "uncached", false, "start each of -prompts with four words of its own, to miss the server's prefix cache")
+	flags.StringVar(&f.trace, "trace", "", "replay the times and sizes in this `file`")
+	flags.Float64Var(&f.speedup, "speedup", 1, "divide the times of -trace by this `factor`")
+
+	flags.IntVar(&f.requests, "requests", 0, "stop after this `many` requests (default 100, or 4 a user if that is more)")
+	flags.DurationVar(&f.duration, "duration", 0, "stop sending after this `time`")
+	flags.BoolVar(&f.stopWhenDecided, "stop-when-decided", false, "stop before -requests once a sequential test has decided the SLOs")
+	flags.IntVar(&f.warmup, "warmup", 0, "first send this `many` requests that are not measured")
+	flags.DurationVar(&f.timeout, "timeout", 0, "the `time` allowed for one request (default 5m)")
+	flags.Uint64Var(&f.seed, "seed", 0, "the `number` that fixes random arrivals")
+
+	flags.StringVar(&f.name, "name", "", "a `name` for the run, shown in its headings")
+	flags.Func("label", "a `key=value` note on the run, such as the server's flags; repeat the flag for more", func(s string) error {
+		key, value, ok := strings.Cut(s, "=")
+		if _, twice := f.labels[key]; !ok || twice {
+			return errors.New("give key=value, and each key once")
+		}
+		if f.labels == nil {
+			f.labels = map[string]string{}
+		}
+		f.labels[key] = value
+		return nil
+	})
+}
+
+// levels parses a list of loads into to.
+func levels(to *[]float64, whole bool) func(string) error {
+	return func(s string) error {
+		for item := range strings.SplitSeq(s, ",") {
+			level, err := strconv.ParseFloat(strings.TrimSpace(item), 64)
+			switch {
+			case whole && (err != nil || !(level >= 1 && level < 1e9) || level != float64(int(level))):
+				return errors.New("give a whole number above 0, or a list such as 1,4,16")
+			case err != nil || !(level > 0):
+				return errors.New("give a number above 0, or a list such as 0.5,1,2")
+			}
+			*to = append(*to, level)
+		}
+		return nil
+	}
+}
+
+// check reports flags that contradict each other, or that would do nothing. The gate checks their values.
+func (f *runFlags) check() error {
+	for _, clash := range [][2]string{
+		{"users", "rate"}, {"prompts", "in"}, {"prompts", "exact"},
+		{"trace", "users"}, {"trace", "rate"}, {"trace", "in"}, {"trace", "out"}, {"trace", "prompts"}, {"trace", "think"},
+	} {
+		if f.given[clash[0]] && f.given[clash[1]] {
+			return fmt.Errorf("-%s and -%s exclude each other: drop one", clash[0], clash[1])
+		}
+	}
+	for _, need := range [][2]string{{"poisson", "rate"}, {"speedup", "trace"}, {"uncached", "prompts"}, {"capacity", "slo"}, {"stop-when-decided", "slo"}} {
+		if f.given[need[0]] && !f.given[need[1]] {
+			return fmt.Errorf("-%s needs -%s: add that, or drop it", need[0], need[1])
+		}
+	}
+	budget := f.endpoint.Budget
+	switch {
+	case f.given["prompts"] && f.prompts == "" || f.given["trace"] && f.trace == "":
+		return errors.New("the file's name is empty: give one, or drop the flag")
+	case f.given["requests"] && f.requests == 0 || f.given["duration"] && f.duration == 0:
+		return errors.New("a run of 0 would measure nothing: give -requests or -duration above 0")
+	case f.given["budget-usd"] && budget.USD == 0 || f.given["budget-tokens"] && budget.Tokens == 0 || f.given["budget-requests"] && budget.Requests == 0:
+		return errors.New("a budget of 0 allows nothing: give one above 0, or drop the flag for no limit")
+	case f.capacity && len(f.users)+len(f.rates) != 2:
+		return errors.New("-capacity searches between two loads: give them as in -users 1,64 or -rate 1,100")
+	case f.endpoint.URL == "" && !f.printGo:
+		return errors.New("there is no server to measure: give -url, or set PERFTEST_URL")
+	}
+	return nil
+}
+
+// flagNames puts flags in place of the Go names in the gate's messages.
+var flagNames = strings.NewReplacer(
+	"Scenario.Requests", "-requests", "Scenario.Duration", "-duration", "Scenario.Warmup", "-warmup", "Scenario.Timeout", "-timeout",
+	"Scenario.ExactSizes", "-exact", "Scenario.StopWhenDecided", "-stop-when-decided", "Scenario.Labels", "-label",
+	"Scenario.Load: ", "", "Scenario.Workload: ", "", "fixtures.Synthetic: inputTokens", "-in", "fixtures.Synthetic: outputTokens", "-out",
+	"fixtures.Prompts: ", "-prompts: ", "fixtures.Trace: ", "-trace: ", "DefaultLimit: tokens", "-out", "Speedup: factor", "-speedup",
+	"wrap the workload in fixtures.Uncached", "add -uncached", `set "ignore_eos" in Endpoint.Body`, "add -ignore-eos",
+	"Endpoint.URL", "-url", "Endpoint.Model", "-model", "Endpoint.MetricsURL", "-metrics", "Endpoint.Price", "a -price flag",
+	"Endpoint.Budget.USD", "-budget-usd", "Endpoint.Budget.Tokens", "-budget-tokens", "Endpoint.Budget.Requests", "-budget-requests", "Endpoint.Budget", "the -budget flag",
+	"Endpoint.Body (PERFTEST_BODY)", "PERFTEST_BODY", "Endpoint.Body", "PERFTEST_BODY",
+	"Endpoint.LimitField (PERFTEST_LIMIT_FIELD)", "PERFTEST_LIMIT_FIELD", "Endpoint.LimitField", "PERFTEST_LIMIT_FIELD",
+	"Price.PerHour", "-price-per-hour", "Price.OutputWeight", "-price-output-weight", "Price.InputPerMtok", "-price-input",
+	"Price.CachedInputPerMtok", "-price-cached-input", "Price.OutputPerMtok", "-price-output",
+	"set PERFTEST_REPORT_DIR", "set -o or PERFTEST_REPORT_DIR",
+)

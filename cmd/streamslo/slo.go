@@ -1,0 +1,278 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// The names in -slo that are not rows of the table of metrics.
+const (
+	serverGauge   = "server_gauge"
+	serverCounter = "server_counter"
+	noWarnings    = "no_warnings"
+)
+
+// spellings lists every name that an SLO can start with.
+func spellings() (names []string) {
+	for _, m := range measure.Table {
+		names = append(names, m.Spelling())
+	}
+	return append(names, serverGauge, serverCounter, noWarnings)
+}
+
+// parseSLO reads one such as ttft.p90.worst(1m)<=300ms, goodput(ttft<=1s)>=95%@0.9 or no_warnings.
+func parseSLO(s string) (judge.SLO, error) {
+	subject, atLeast, limit, compared := cutComparison(s)
+	steps, err := splitSteps(subject)
+	if err != nil {
+		return nil, err
+	}
+	if steps[0].is(noWarnings) {
+		if compared || len(steps) > 1 {
+			return nil, errors.New("no_warnings takes no limit: write no_warnings, or no_warnings(short-output) to allow a kind")
+		}
+		return parseNoWarnings(steps[0].arg), nil
+	}
+	t := judge.Threshold{AtLeast: atLeast}
+	if t.Stat, err = parseStat(steps); err != nil {
+		return nil, err
+	}
+	if !compared {
+		return nil, errNoLimit
+	}
+	limit, level, confident := strings.Cut(limit, "@")
+	if t.Limit, err = parseValue(limit, t.Stat.Metric.Unit); err == nil && confident {
+		t.Confident = true
+		t.Confidence, err = parseValue(level, measure.Share)
+	}
+	return t, err
+}
+
+var errNoLimit = errors.New("it has no limit: end it with <= or >= and a value, and put it in quotes for the shell, as in 'ttft.p90<=300ms'")
+
+// splitOutside cuts s before each byte for which at is true, except inside brackets and quotes.
+func splitOutside(s string, at func(i int) bool) (parts []string) {
+	depth, start, quoted := 0, 0, false
+	for i := 0; i < len(s); i++ {
+		switch c := s[i]; {
+		case quoted && c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '(':
+			depth++
+		case c == ')':
+			depth--
+		case depth == 0 && at(i):
+			parts, start = append(parts, s[start:i]), i
+		}
+	}
+	return append(parts, s[start:])
+}
+
+func cutComparison(s string) (subject string, atLeast bool, limit string, ok bool) {
+	parts := splitOutside(s, func(i int) bool { return strings.IndexByte("<>=", s[i]) >= 0 })
+	if len(parts) != 3 || parts[1] != "<" && parts[1] != ">" || parts[2][0] != '=' {
+		return parts[0], false, "", false
+	}
+	return parts[0], parts[1] == ">", parts[2][1:], true
+}
+
+// A step is one of the words between an SLO's dots, with what it has in brackets.
+type step struct{ word, arg string }
+
+var stepForm = regexp.MustCompile(`(?s)^\s*([\w.-]+)\s*(?:\((.*)\))?\s*$`)
+
+func splitSteps(s string) (steps []step, err error) {
+	// The dot in p99.9 is not one between words.
+	for _, part := range splitOutside(s, func(i int) bool { return s[i] == '.' && (i+1 == len(s) || s[i+1] < '0' || s[i+1] > '9') }) {
+		m := stepForm.FindStringSubmatch(strings.TrimPrefix(part, "."))
+		if m == nil {
+			return nil, errors.New("it is not a metric, a statistic and a limit: write it as in 'ttft.p90<=300ms'")
+		}
+		steps = append(steps, step{m[1], strings.TrimSpace(m[2])})
+	}
+	return steps, nil
+}
+
+// fold lets KVCacheUse, kv-cache-use and kv_cache_use be one name.
+func fold(name string) string {
+	return strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(name))
+}
+
+func (s step) is(name string) bool { return fold(s.word) == fold(name) }
+
+func parseMetric(s step) (*measure.Metric, error) {
+	switch i := slices.IndexFunc(measure.Table, func(m *measure.Metric) bool { return s.is(m.Spelling()) }); {
+	case s.is(serverGauge):
+		return measure.ServerGauge(s.arg), nil
+	case s.is(serverCounter):
+		return measure.ServerCounter(s.arg), nil
+	case i < 0:
+		return nil, fmt.Errorf("%q is not a metric: did you mean %s? streamslo run -h lists them", s.word, nearest(s.word, spellings()))
+	case s.arg != "" && !measure.Table[i].TakesLimits:
+		return nil, fmt.Errorf("%s takes nothing in brackets: drop them", s.word)
+	default:
+		return measure.Table[i], nil
+	}
+}
+
+func parseStat(steps []step) (stat measure.Stat, err error) {
+	if stat.Metric, err = parseMetric(steps[0]); err != nil {
+		return stat, err
+	}
+	m := stat.Metric
+	if m.TakesLimits && steps[0].arg != "" {
+		if stat.Limits, err = parseLimits(steps[0].arg); err != nil {
+			return stat, err
+		}
+	}
+	var kinds []string
+	for _, k := range m.Kinds() {
+		if k != measure.Total {
+			kinds = append(kinds, measure.Stat{Kind: k, Q: 90}.KindSpelling())
+		}
+	}
+	for _, s := range steps[1:] {
+		kind, q, isKind := parseKind(s)
+		switch {
+		case s.is("part"):
+			stat.Part, stat.Unnamed = s.arg, s.arg == ""
+		case s.is("worst") || s.is("worst_window"):
+			d, err := time.ParseDuration(s.arg)
+			if err != nil {
+				return stat, fmt.Errorf("%q is not a window's length: give one with its unit, as in worst(1m)", s.arg)
+			}
+			stat = stat.WorstWindow(d)
+		case !isKind:
+			return stat, fmt.Errorf("%q is not a statistic: did you mean %s?", s.word, nearest(s.word, append(kinds, "worst(1m)", "part(NAME)")))
+		case kinds == nil:
+			return stat, fmt.Errorf("%s has one value for a run: drop .%s", steps[0].word, s.word)
+		case stat.Kind != measure.Total || !slices.Contains(m.Kinds(), kind):
+			return stat, fmt.Errorf("%s takes just one of %s", steps[0].word, strings.Join(kinds, ", "))
+		default:
+			stat.Kind, stat.Q = kind, q
+		}
+	}
+	if kinds != nil && stat.Kind == measure.Total {
+		return stat, fmt.Errorf("%s has many values in a run: add one of %s, as in %[1]s.%[3]s", steps[0].word, strings.Join(kinds, ", "), kinds[0])
+	}
+	return stat, nil
+}
+
+func parseKind(s step) (kind measure.Kind, q float64, ok bool) {
+	if number, cut := strings.CutPrefix(strings.ToLower(s.word), "p"); cut {
+		q, err := strconv.ParseFloat(number+s.arg, 64)
+		return measure.Percentile, q, err == nil
+	}
+	if s.is("median") {
+		return measure.Percentile, 50, s.arg == ""
+	}
+	for _, kind := range []measure.Kind{measure.Min, measure.Max, measure.Mean, measure.TokenMean} {
+		if s.is(kind.Method()) {
+			return kind, 0, s.arg == ""
+		}
+	}
+	return 0, 0, false
+}
+
+// parseLimits reads goodput's, such as "ttft<=300ms,speed>=40".
+func parseLimits(s string) (limits []measure.Limit, err error) {
+	for limit := range strings.SplitSeq(s, ",") {
+		name, atLeast, value, ok := cutComparison(limit)
+		if name = strings.TrimSpace(name); !ok || strings.Contains(name, ".") {
+			return nil, fmt.Errorf("%q is not a limit on one request: write them as in goodput(ttft<=300ms,speed>=40)", limit)
+		}
+		var l measure.Limit
+		if l.Metric, err = parseMetric(step{word: name}); err != nil {
+			return nil, err
+		}
+		if atLeast != l.Metric.HigherIsBetter {
+			return nil, fmt.Errorf("%q bounds the good side of %s: turn it round", limit, name)
+		}
+		if l.Value, err = parseValue(value, l.Metric.Unit); err != nil {
+			return nil, err
+		}
+		limits = append(limits, l)
+	}
+	return limits, nil
+}
+
+func parseValue(s string, unit measure.Unit) (float64, error) {
+	s = strings.TrimSpace(s)
+	if unit == measure.Nanos {
+		d, err := time.ParseDuration(s)
+		if err != nil {
+			return 0, fmt.Errorf("%q is not a time: give one with its unit, such as 300ms", s)
+		}
+		return float64(d), nil
+	}
+	number, example := s, "40"
+	switch unit {
+	case measure.Share:
+		if percent, ok := strings.CutSuffix(s, "%"); ok {
+			number = strings.TrimSpace(percent) + "e-2" // not a division, which would make 0.1% differ from 0.001
+		}
+		example = "1% or 0.01"
+	case measure.Dollars:
+		number, example = strings.TrimPrefix(s, "$"), "0.50"
+	default:
+	}
+	x, err := strconv.ParseFloat(number, 64)
+	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
+		return 0, fmt.Errorf("%q is not a number: give one such as %s", s, example)
+	}
+	return x, nil
+}
+
+// parseNoWarnings takes a kind as a result has it, or by its Go name, which a verdict suggests.
+func parseNoWarnings(except string) (n judge.NoWarnings) {
+	for kind := range strings.FieldsFuncSeq(except, func(r rune) bool { return r == ',' || r == ' ' }) {
+		kind = measure.SnakeCase(strings.TrimPrefix(strings.TrimPrefix(kind, "metrics."), "Warning"))
+		n.Except = append(n.Except, metrics.WarningKind(strings.ReplaceAll(kind, "_", "-")))
+	}
+	return n
+}
+
+// nearest is the name that takes the fewest edits to reach from word. One that starts with it counts as one edit.
+func nearest(word string, names []string) string {
+	word = fold(word[:min(len(word), 100)])
+	edits := func(name string) int {
+		if name = fold(name); strings.HasPrefix(name, word) {
+			return 1
+		}
+		return editDistance(word, name)
+	}
+	return slices.MinFunc(names, func(a, b string) int { return edits(a) - edits(b) })
+}
+
+// editDistance counts insertions, deletions, changes and swaps of neighbours.
+func editDistance(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			if i == 0 || j == 0 {
+				d[i][j] = i + j
+				continue
+			}
+			if d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1]); a[i-1] == b[j-1] {
+				d[i][j] = d[i-1][j-1]
+			} else if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				d[i][j] = min(d[i][j], 1+d[i-2][j-2])
+			}
+		}
+	}
+	return d[len(a)][len(b)]
+}
