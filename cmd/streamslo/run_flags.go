@@ -260,5 +260,5 @@ var flagNames = strings.NewReplacer(
 	"Endpoint.LimitField (PERFTEST_LIMIT_FIELD)", "PERFTEST_LIMIT_FIELD", "Endpoint.LimitField", "PERFTEST_LIMIT_FIELD",
 	"Price.PerHour", "-price-per-hour", "Price.OutputWeight", "-price-output-weight", "Price.InputPerMtok", "-price-input",
 	"Price.CachedInputPerMtok", "-price-cached-input", "Price.OutputPerMtok", "-price-output",
-	"set PERFTEST_REPORT_DIR", "set -o or PERFTEST_REPORT_DIR",
+	"and set Duration", "and give -duration", "and set Requests", "and give -requests", "set PERFTEST_REPORT_DIR", "set -o or PERFTEST_REPORT_DIR",
 )

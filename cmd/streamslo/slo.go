@@ -156,7 +156,7 @@ func parseStat(steps []step) (stat measure.Stat, err error) {
 			}
 			stat = stat.WorstWindow(d)
 		case !isKind:
-			return stat, fmt.Errorf("%q is not a statistic: did you mean %s?", s.word, nearest(s.word, append(kinds, "worst(1m)", "part(NAME)")))
+			return stat, fmt.Errorf("%q is not a statistic: did you mean %s?", s.word, nearest(s.word, append(kinds, "worst", "part")))
 		case kinds == nil:
 			return stat, fmt.Errorf("%s has one value for a run: drop .%s", steps[0].word, s.word)
 		case stat.Kind != measure.Total || !slices.Contains(m.Kinds(), kind):

@@ -54,25 +54,29 @@ func (b Batches) Estimate(s Stat) (e infer.Estimate, v Value, err error) {
 	if need := s.MinSamples(); v.Samples < need {
 		return e, v, fmt.Errorf("it needs %s", text.Count(need, "request"))
 	}
-	pieces, m := b.byDue, s.Metric
+	m := s.Metric
 	switch {
 	case m == ITL || m.Needs&Server != 0 || s.Kind == Max || s.Kind == Min:
-		pieces = nil
+		return infer.Estimate{Value: v.X}, v, nil
 	case m.Rate() || m.Needs&Priced != 0 && b.whole.Target.Price.PerHour > 0:
-		pieces = b.byTime
-	}
-	var values []float64
-	for _, piece := range pieces {
-		x, err := s.Of(piece)
-		if err != nil {
-			x.X = math.NaN()
+		// These all move with the pace of finished requests. Input comes in lumps, so its own batches would be erratic.
+		paces := valuesIn(b.byTime, RequestRate.Stat(Total))
+		if m.Needs&Output != 0 {
+			paces = valuesIn(b.byTime, OutputTokensPerSec.Stat(Total))
 		}
-		values = append(values, x.X)
+		e = infer.Batched(v.X, paces)
+		if pace := infer.MeanRun(paces).Value; pace > 0 {
+			return infer.Estimate{Value: v.X, StdErr: v.X * e.StdErr / pace, DF: e.DF}, v, nil
+		}
+		return infer.Estimate{Value: v.X}, v, nil
 	}
 	// Batches may agree by luck, or be too small to hold a tail. Independent requests give a floor.
-	switch e = infer.Batched(v.X, values); {
+	switch e = infer.Batched(v.X, valuesIn(b.byDue, s)); {
 	case s.Kind == Percentile && v.Sorted != nil:
 		e.StdErr = max(e.StdErr, infer.QuantileRun(v.Sorted, s.Q).StdErr)
+		if lo, hi := infer.QuantileRanks(v.Samples, s.Q, (1+infer.Level)/2); lo < 1 || hi > v.Samples {
+			e.DF = 0 // the true percentile may well lie beyond every request
+		}
 	case s.Kind == Mean && v.Sorted != nil:
 		e.StdErr = max(e.StdErr, infer.MeanRun(v.Sorted).StdErr)
 	case m == ErrorRate: // Agresti and Coull's, which is not 0 when nothing failed
@@ -81,4 +85,16 @@ func (b Batches) Estimate(s Stat) (e infer.Estimate, v Value, err error) {
 		e.StdErr = max(e.StdErr, math.Sqrt(p*(1-p)/n))
 	}
 	return e, v, nil
+}
+
+// valuesIn has NaN for a piece in which s is undefined.
+func valuesIn(pieces []*metrics.Result, s Stat) (values []float64) {
+	for _, piece := range pieces {
+		v, err := s.Of(piece)
+		if err != nil {
+			v.X = math.NaN()
+		}
+		values = append(values, v.X)
+	}
+	return values
 }

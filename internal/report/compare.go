@@ -189,7 +189,7 @@ func (c *Comparison) pair() {
 	}
 	order := func(a, b *runGroup) int {
 		x, y := a.runs[0], b.runs[0]
-		return cmp.Or(cmp.Compare(x.about.Test.Package, y.about.Test.Package), cmp.Compare(cmp.Or(curveName(&x.about), x.title), cmp.Or(curveName(&y.about), y.title)),
+		return cmp.Or(cmp.Compare(x.about.Test.Package, y.about.Test.Package), cmp.Compare(x.name(), y.name()),
 			cmp.Compare(x.step.level, y.step.level), cmp.Compare(x.about.Scenario.Load, y.about.Scenario.Load), cmp.Compare(x.about.Scenario.Workload, y.about.Scenario.Workload))
 	}
 	slices.SortStableFunc(c.pairs, func(a, b pair) int { return order(a[0], b[0]) })
@@ -220,7 +220,7 @@ func (c *Comparison) unpaired() (names []string) {
 	for side, groups := range c.groups {
 		for _, s := range groups {
 			if run := s.runs[0]; !s.paired {
-				names = append(names, fmt.Sprintf("%s of %s, %s", run.title, sideNames[side], run.about.Scenario.Load))
+				names = append(names, fmt.Sprintf("%s of %s, %s", run.name(), sideNames[side], run.about.Scenario.Load))
 			}
 		}
 	}

@@ -63,9 +63,12 @@ func (p pair) obstacles() (all []string) {
 	return all
 }
 
+// name leaves out the load, which a step of a sweep has in its title.
+func (run *storedRun) name() string { return cmp.Or(curveName(&run.about), run.title) }
+
 func (p pair) heading() string {
-	a, b := p[0].runs[0], p[1].runs[0]
-	return a.about.Scenario.Load + ": " + a.title + when(a.title != b.title, " against "+b.title)
+	a, b := p[0].runs[0].name(), p[1].runs[0].name()
+	return p[0].runs[0].about.Scenario.Load + ": " + a + when(a != b, " against "+b)
 }
 
 // facts sets side by side what differs between the two, beside the load.
@@ -127,7 +130,7 @@ func (p pair) changeTable() page.Table {
 			if p.exact() {
 				c.Low, c.High, row.Cells[5] = c.Estimate, c.Estimate, "exact"
 			} else if math.IsInf(c.Low, 0) || math.IsInf(c.High, 0) {
-				row.Cells[5] = fmt.Sprintf("needs %d runs a side", infer.MinRuns)
+				row.Cells[5] = fmt.Sprintf("needs %s%d runs a side", when(s.Kind != measure.Max && m.Needs&measure.Server == 0, "more requests, or "), infer.MinRuns)
 			}
 			if alike && (c.Low > 0 || c.High < 0) && !m.Unit.Same(a.Value, b.Value) {
 				row.Cells[0], row.Tone = direction(m, c.Estimate > 0)

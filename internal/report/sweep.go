@@ -20,6 +20,7 @@ var swept = []*measure.Metric{measure.TTFT, measure.TPOT, measure.E2E}
 type step struct {
 	load, fullLoad   string
 	level            float64
+	closed           bool
 	passed           bool
 	explored         bool
 	row              page.Row
@@ -31,7 +32,7 @@ type step struct {
 }
 
 func stepOf(r *metrics.Result) step {
-	s := step{load: r.Scenario.Load, fullLoad: r.Scenario.Load, level: measure.Level(r), passed: r.Passed(), explored: r.Test.Exploratory}
+	s := step{load: r.Scenario.Load, fullLoad: r.Scenario.Load, level: measure.Level(r), closed: r.Scenario.Users > 0, passed: r.Passed(), explored: r.Test.Exploratory}
 	if s.level > 0 && len(s.load) > 12 {
 		s.load = text.Number(s.level, 3) + map[bool]string{true: " users", false: "/s"}[r.Scenario.Users > 0]
 	}
@@ -160,16 +161,19 @@ func sweepCharts(steps []step) (charts []chart.Chart) {
 	return append(charts, costChart(steps)...)
 }
 
-// costChart shares the latencies' X axis, so that a load's price can be read beside its speed. There is none without a price.
+// costChart goes by load: under an hourly price, cost against throughput is the same curve for any server. There is none without a price.
 func costChart(steps []step) []chart.Chart {
 	m := measure.CostPerMtokOut
 	c := chart.Chart{
-		Title: m.Name + " against throughput", Note: "a red dot is a run that did not pass",
-		X: chart.Axis{Label: "output tokens a second"}, Y: axisOf(m), Series: []chart.Series{{Dots: true}},
+		Title: m.Name + " against load", Note: "a red dot is a run that did not pass",
+		X: chart.Axis{Label: "requests a second"}, Y: axisOf(m), Series: []chart.Series{{Dots: true}},
 	}
 	for _, s := range steps {
+		if s.closed {
+			c.X = chart.Axis{Label: "users", Whole: true}
+		}
 		if !math.IsNaN(s.cost) {
-			c.Series[0].Points = append(c.Series[0].Points, chart.Point{X: s.throughput, Y: s.cost, Label: s.load, Bad: !s.passed})
+			c.Series[0].Points = append(c.Series[0].Points, chart.Point{X: s.level, Y: s.cost, Bad: !s.passed})
 		}
 	}
 	if c.Series[0].Points == nil {

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/streamslo/streamslo/internal/measure"
+)
+
+func asGo(t *testing.T, spelt string) string {
+	t.Helper()
+	slo, err := parseSLO(spelt)
+	require.NoError(t, err, spelt)
+	return strings.ReplaceAll(new(goFile).slo(slo), "assertions.", "")
+}
+
+// everySLO has one on each statistic of each row of the table.
+func everySLO() (all []string) {
+	for _, m := range measure.Table {
+		for _, kind := range m.Kinds() {
+			stat := when(kind != measure.Total, "."+measure.Stat{Kind: kind, Q: 50}.KindSpelling())
+			all = append(all, m.Spelling()+when(m.TakesLimits, "(e2e<=1m)")+stat+"<=1"+when(m.Unit == measure.Nanos, "m"))
+		}
+	}
+	return append(all, "server_gauge(a).max<=1", "server_counter(a)<=1", "no_warnings")
+}
+
+func TestEveryMetricOfAssertionsHasASpelling(t *testing.T) {
+	var spelt []string
+	for _, s := range everySLO() {
+		function, _, _ := strings.Cut(asGo(t, s), "(")
+		spelt = append(spelt, function)
+	}
+	paths, err := filepath.Glob("../../assertions/*.go")
+	require.NoError(t, err)
+	var offered []string
+	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+		require.NoError(t, err)
+		for _, decl := range file.Decls {
+			if f, ok := decl.(*ast.FuncDecl); ok && f.Recv == nil && f.Name.IsExported() && f.Name.Name != "Assert" && f.Name.Name != "Require" {
+				offered = append(offered, f.Name.Name)
+			}
+		}
+	}
+	assert.ElementsMatch(t, offered, slices.Compact(spelt), "each needs a row(...) in internal/measure/table.go, under its function's name")
+}
+
+func TestSpellings(t *testing.T) {
+	for spelt, want := range map[string]string{
+		"ttft.p90<=300ms":                        "TTFT().P(90).AtMost(300 * time.Millisecond)",
+		" TTFT.P99.9 <= 1.5s ":                   "TTFT().P(99.9).AtMost(1500 * time.Millisecond)",
+		"e2e.median<=0":                          "E2E().P(50).AtMost(0)",
+		"tpot.token-mean<=25ms":                  "TPOT().TokenMean().AtMost(25 * time.Millisecond)",
+		"speed.p10>=40":                          "Speed().P(10).AtLeast(40)",
+		"error_rate<=0.1%":                       "ErrorRate().AtMost(0.001)",
+		"ErrorRate<=0.07@95%":                    "ErrorRate().AtMost(0.07).Confidence(0.95)",
+		"cost_per_mtok_out<=$0.50":               "CostPerMtokOut().AtMost(0.5)",
+		"kv-cache-use.max<=90%":                  "KVCacheUse().Max().AtMost(0.9)",
+		"ttf_answer.p90.part(a.b).worst(1m)<=1s": `TTFAnswer().P(90).Part("a.b").WorstWindow(time.Minute).AtMost(time.Second)`,
+		"goodput(ttft<=1s, speed>=0.5)>=95%":     "Goodput(TTFT().Limit(time.Second), Speed().Limit(0.5)).AtLeast(0.95)",
+		`server_counter(a:b{c=")<=.@"})<=0`:      `ServerCounter("a:b{c=\")<=.@\"}").AtMost(0)`,
+		"server_gauge(rss).mean<=8e9":            `ServerGauge("rss").Mean().AtMost(8000000000)`,
+		"no-warnings(short-output,estimated)":    `NoWarnings("short-output", "estimated")`,
+		"NoWarnings(metrics.WarningReversedSLO)": `NoWarnings("reversed-slo")`,
+	} {
+		assert.Equal(t, want, asGo(t, spelt))
+	}
+}
+
+func TestMistakesInAnSLO(t *testing.T) {
+	for spelt, want := range map[string]string{
+		"tfft.p90<=1s":            "did you mean ttft?",
+		"tpto.p90<=1s":            "did you mean tpot?",
+		"preemption<=0":           "did you mean preemptions?",
+		"kv_cache_usage.max<=1":   "did you mean kv_cache_use?",
+		"errors_rate<=1%":         "did you mean error_rate?",
+		"ttft.maen<=1s":           "did you mean mean?",
+		"ttft.p90.wrost(1m)<=1s":  "did you mean worst?",
+		"ttft<=1s":                "as in ttft.p90",
+		"ttft.p90.max<=1s":        "just one of",
+		"kv_cache_use.p90<=1":     "just one of max, mean, min",
+		"error_rate.max<=1%":      "drop .max",
+		"ttft.p90":                "put it in quotes",
+		"ttft.p90<1s":             "<= or >=",
+		"ttft.p90=1s":             "<= or >=",
+		"ttft.p90<=300":           "with its unit",
+		"ttft.p90.worst(60)<=1s":  "with its unit",
+		"speed.p10>=NaN":          "not a number",
+		"speed.p10>=5%":           "not a number",
+		"ttft(x).p90<=1s":         "nothing in brackets",
+		"goodput(speed<=4)>=1":    "turn it round",
+		"goodput(ttft.p9<=1s)>=1": "limit on one request",
+		"no_warnings<=1":          "takes no limit",
+		"":                        "write it as in",
+		"goodput(ttft<=1s>=1":     "write it as in",
+	} {
+		_, err := parseSLO(spelt)
+		assert.ErrorContains(t, err, want, spelt)
+	}
+}
+
+func FuzzParseSLO(f *testing.F) {
+	f.Add(`server_gauge(a{b="c"}).max.worst(1m)<=1@95%`)
+	f.Add("goodput(ttft<=1s,speed>=4).part(x)>=95%")
+	f.Fuzz(func(t *testing.T, spelt string) {
+		if slo, err := parseSLO(spelt); err == nil {
+			_, err = parser.ParseExpr(new(goFile).slo(slo))
+			require.NoError(t, err)
+		}
+	})
+}

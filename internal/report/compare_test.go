@@ -1,0 +1,172 @@
+package report
+
+import (
+	"encoding/csv"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+func store(t *testing.T, runs ...*metrics.Result) (dir string) {
+	dir = t.TempDir()
+	for _, r := range runs {
+		require.NoError(t, resultfile.Write(filepath.Join(dir, FileName(r)+".json"), r))
+	}
+	return dir
+}
+
+func compare(t *testing.T, a, b []*metrics.Result) *Comparison {
+	c, err := Compare(t.Context(), store(t, a...), store(t, b...))
+	require.NoError(t, err)
+	c.paths = [2]string{"old", "new"}
+	return c
+}
+
+// noisy is a run on the real clock whose TTFT wanders by 30ms above a floor.
+func noisy(floor time.Duration, changes ...func(*metrics.Result)) []*metrics.Result {
+	r := judged(runOf(200, func(q *metrics.Request, waits []time.Duration) { waits[0] = floor + time.Duration(q.ID*q.ID%31)*ms }))
+	r.Virtual = false
+	for _, change := range changes {
+		change(r)
+	}
+	return []*metrics.Result{r}
+}
+
+func TestCompareShowsEachChangeWithItsInterval(t *testing.T) {
+	c := compare(t, noisy(200*ms, func(r *metrics.Result) { r.Scenario.Labels = map[string]string{"slots": "8"} }),
+		noisy(250*ms, func(r *metrics.Result) {
+			r.Scenario.Labels, r.Target.Model = map[string]string{"slots": "4"}, "tiny-q4"
+		}))
+	assert.True(t, c.Comparable())
+	golden(t, "compare.txt", c.Text())
+	assert.Contains(t, c.Markdown(), "| ❌ worse | TTFT p50 |")
+	assert.NotRegexp(t, "worse|better", compare(t, noisy(200*ms), noisy(201*ms)).Text(), "a change within the noise has no verdict")
+
+	// Runs that differ among themselves widen the interval, until it holds that change.
+	c = compare(t, slices.Concat(noisy(150*ms), noisy(200*ms), noisy(250*ms)), slices.Concat(noisy(200*ms), noisy(250*ms), noisy(300*ms)))
+	assert.Equal(t, "1 pair compared", c.Outcome())
+	assert.NotRegexp(t, "worse|3 runs a side", c.Text())
+}
+
+func TestCompareSaysWhenRunsAreNotComparable(t *testing.T) {
+	each := func(change func(*metrics.Request)) func(*metrics.Result) {
+		return func(r *metrics.Result) {
+			for i := range r.Requests {
+				change(&r.Requests[i])
+			}
+		}
+	}
+	for want, change := range map[string]func(*metrics.Result){
+		"the clocks differ":           func(r *metrics.Result) { r.Virtual = true },
+		"the loads differ":            func(r *metrics.Result) { r.Scenario.Load = "3 users" },
+		"the workloads differ":        func(r *metrics.Result) { r.Scenario.Workload = "other" },
+		"B was cut short: Ctrl-C":     func(r *metrics.Result) { r.Incomplete = "Ctrl-C" },
+		"B stopped as soon as":        func(r *metrics.Result) { r.StoppedEarly = true },
+		"the replies' lengths differ": each(func(q *metrics.Request) { q.OutputTokens = 5 }),
+		"the prompts' lengths differ": each(func(q *metrics.Request) { q.InputTokens = 50 }),
+		"B had 100% of its requests":  each(func(q *metrics.Request) { q.Failure = &metrics.Failure{Kind: metrics.FailureStatus} }),
+		"B does not show its pace":    each(func(q *metrics.Request) { q.First, q.FirstEvents = q.Done, 11 }),
+	} {
+		c := compare(t, noisy(200*ms), noisy(100*ms, change))
+		assert.False(t, c.Comparable(), want)
+		assert.Equal(t, "1 of 1 pair not comparable", c.Outcome())
+		assert.Contains(t, c.Text(), "not comparable: "+want)
+		assert.NotContains(t, c.Text(), "better", want)
+	}
+
+	a, b := store(t, passing()), store(t, passing())
+	require.NoError(t, os.WriteFile(filepath.Join(b, "damaged.json"), []byte("{"), 0o666))
+	c, err := Compare(t.Context(), a, b)
+	require.NoError(t, err)
+	assert.False(t, c.Comparable())
+	assert.Equal(t, "1 pair compared, 1 file left out", c.Outcome())
+}
+
+func TestComparePairsRunsByTestAndLoad(t *testing.T) {
+	named := func(name string, runs ...*metrics.Result) []*metrics.Result {
+		for _, r := range runs {
+			r.Scenario.Name = name
+		}
+		return runs
+	}
+	c := compare(t, named("fp16", atLevel(1), atLevel(2), atLevel(4), passing()), named("fp8", atLevel(2), atLevel(1), atLevel(3), passing()))
+	assert.Equal(t, "3 pairs compared, 2 runs without a partner", c.Outcome())
+	assert.Contains(t, c.Text(), "2 users: TestSweep (fp16) against TestSweep (fp8)")
+	assert.Contains(t, c.Text(), "No partner: TestSweep (fp16) of A, 4 users")
+	assert.Regexp(t, `TTFT p90 +200ms +200ms +\+0.0% +exact`, c.Text())
+	page := string(c.HTML())
+	assert.Equal(t, 1, strings.Count(page, "By load: TestSweep (fp16) against TestSweep (fp8)"))
+	for _, want := range []string{"TTFT against throughput", "$/Mtok output against load", "</i>A p90</span>", "</i>B p90</span>"} {
+		assert.Contains(t, page, want)
+	}
+
+	c = compare(t, slices.Concat(named("x", passing()), named("y", passing())), named("z", passing()))
+	assert.False(t, c.Comparable(), "it does not guess which of two is meant")
+	assert.Empty(t, c.pairs)
+}
+
+func TestHeadingsTellConfigurationsApart(t *testing.T) {
+	labels := map[string]string{"tp": "2", "gpu": "H100"}
+	for want, r := range map[string]metrics.Result{
+		"TestChat (a)":              {Test: metrics.Test{Name: "TestChat"}, Scenario: metrics.Scenario{Name: "a"}},
+		"TestChat/big_one":          {Test: metrics.Test{Name: "TestChat/big_one"}, Scenario: metrics.Scenario{Name: "big one"}},
+		"TestChat [gpu=H100, tp=2]": {Test: metrics.Test{Name: "TestChat"}, Scenario: metrics.Scenario{Labels: labels}},
+		"alone":                     {Scenario: metrics.Scenario{Name: "alone"}},
+	} {
+		assert.Equal(t, want, title(&r))
+	}
+}
+
+func TestLabelsStayTextInEveryOutput(t *testing.T) {
+	r := hostileRun()
+	r.Scenario.Labels = map[string]string{hostile: hostile}
+	r.ServerState = &metrics.ServerState{Series: []metrics.ServerSeries{{Name: hostile, Detailed: true, Problem: hostile}}}
+	killed := *r
+	killed.Requests, killed.IncompleteReason = nil, metrics.IncompleteUnfinished
+	c := compare(t, []*metrics.Result{r, &killed}, []*metrics.Result{passing()})
+	s, err := Gather(t.Context(), store(t, r, &killed))
+	require.NoError(t, err)
+
+	for _, html := range []string{string(c.HTML()), string(s.HTML())} {
+		assert.NotRegexp(t, "<script|<b>|\"'|[\x1b\r\u202e]", html)
+	}
+	heading, _, _ := strings.Cut(s.Markdown(), "- Rerun")
+	for _, markdown := range []string{c.Markdown(), heading} {
+		assert.NotRegexp(t, `[^\\](<script|<b>|\*b|\[c|://d)|@team|#1|`+"[^\\\\]`|[\x1b\r\u202e]|\n::", markdown)
+	}
+	for _, text := range []string{c.Text(), s.Text(), s.Outcome(), Terminal(r)} {
+		assert.Contains(t, text, "EVIL")
+		assert.NotRegexp(t, `(?m)^\s*::|##\[|`+"[\x1b\r\u202e]", text)
+	}
+}
+
+func TestCSV(t *testing.T) {
+	r := failing()
+	r.Scenario.Name = "=cmd|' /c calc'!A1"
+	r.Scenario.Labels = map[string]string{"a": "--max-num-seqs 4", "b": " \t@x", "c": `x;"+1`, "d": "two\nlines, \"quoted\"", "e": "a-b=c"}
+	s, err := Gather(t.Context(), store(t, r, passing()))
+	require.NoError(t, err)
+	var out strings.Builder
+	require.NoError(t, s.WriteCSV(&out))
+	rows, err := csv.NewReader(strings.NewReader(out.String())).ReadAll()
+	require.NoError(t, err)
+	require.Len(t, rows, 3)
+	for column, want := range map[string][2]string{
+		"result": {"FAIL", "pass"}, "name": {"'=cmd|' /c calc'!A1", ""}, "ttft_p90_ms": {"290", "200"}, "stall_max_ms": {"infinite", "20"},
+		"error_rate": {"0.1", "0"}, "speed_p50": {"50", "50"}, "preemptions": {"", ""}, "cost_per_mtok_out": {"14.6067416", "11.8181818"},
+		"label_a": {"'--max-num-seqs 4", ""}, "label_b": {"'  @x", ""}, "label_c": {`x;'"+1`, ""}, "label_d": {`two lines, "quoted"`, ""}, "label_e": {"a-b=c", ""},
+	} {
+		i := slices.Index(rows[0], column)
+		require.GreaterOrEqual(t, i, 0, column)
+		assert.Equal(t, want, [2]string{rows[1][i], rows[2][i]}, column)
+	}
+}
