@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -66,6 +67,7 @@ func (s *spy) Write(p []byte) (int, error) {
 }
 
 func (s *spy) String() string                    { return s.out.String() }
+func (s *spy) Helper()                           {}
 func (s *spy) Context() context.Context          { return s.ctx }
 func (s *spy) Output() io.Writer                 { return s }
 func (s *spy) Attr(key, value string)            { s.Logf("attr %s %s", key, value) }
@@ -183,4 +185,10 @@ func onPost(h http.HandlerFunc) http.Handler {
 		}
 		h(w, r)
 	})
+}
+
+// seeds is how many seeds a property test takes. STREAMSLO_SEEDS asks for more.
+func seeds(usual int) int {
+	n, _ := strconv.Atoi(os.Getenv("STREAMSLO_SEEDS"))
+	return max(n, usual)
 }

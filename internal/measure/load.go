@@ -42,6 +42,14 @@ func Overload(r *metrics.Result) string {
 	if r.Scenario.Users > 0 || n < 20 {
 		return ""
 	}
+	waits := make([]time.Duration, n)
+	for i := range waits {
+		waits[i] = begun[i] - due[i]
+	}
+	early, late := slices.Sorted(slices.Values(waits[:n/4])), slices.Sorted(slices.Values(waits[n-n/4:]))
+	if late[len(late)/8] <= early[len(early)*3/4] { // waits that only vary are no queue
+		return ""
+	}
 	slices.Sort(due)
 	slices.Sort(begun)
 	// The middle half, so that a few slow replies change nothing.

@@ -42,7 +42,7 @@ func paceOf(q *metrics.Request) (p pace, doubtful bool) {
 	}
 	claimed, later := q.OutputTokens-q.HiddenTokens, q.Events-int(q.FirstEvents)
 	if p.tokens = claimed; Overcounted(q) {
-		p.tokens = max(q.Events, int(q.TextBytes)/bytesPerToken)
+		p.tokens = max(2, q.Events, int(q.TextBytes)/bytesPerToken)
 	} else if later == 0 && q.OutputEstimated { // the count is then of events, and one event may hold it all
 		p.tokens = max(claimed, int(q.TextBytes)/(4*bytesPerToken))
 	}
@@ -51,7 +51,8 @@ func paceOf(q *metrics.Request) (p pace, doubtful bool) {
 		p.seen = min(max(int(math.Round(share*float64(p.tokens))), later), p.tokens-int(q.FirstEvents))
 	}
 	unseen := claimed - 1 - p.seen
-	return p, p.tokens > 1 && p.seen == 0 || unseen >= 2 && 20*unseen >= claimed
+	// One token may be an end-of-text that was counted and not sent.
+	return p, p.tokens > 1 && p.seen == 0 || (unseen >= 2 || q.FirstEvents > 1) && 20*unseen >= claimed
 }
 
 // A Buffering is what a run's replies show of tokens whose pace was not seen.
@@ -71,16 +72,6 @@ func BufferingOf(r *metrics.Result, s Stat) Buffering {
 	if !r.Virtual {
 		b.usual = usualGap(r)
 	}
-	for i := range r.Requests {
-		q := &r.Requests[i]
-		if _, doubtful := b.doubt(q); doubtful && s.Covers(q) {
-			if Overcounted(q) {
-				b.Overcounted++
-			} else {
-				b.Held++
-			}
-		}
-	}
 	var bunched, all int
 	for _, g := range r.Gaps {
 		for _, bucket := range g.Buckets {
@@ -93,6 +84,16 @@ func BufferingOf(r *metrics.Result, s Stat) Buffering {
 		}
 	}
 	b.Bunched = float64(bunched) / float64(max(1, all))
+	for i := range r.Requests {
+		q := &r.Requests[i]
+		if _, doubtful := b.doubt(q); doubtful && s.Covers(q) {
+			if Overcounted(q) {
+				b.Overcounted++
+			} else {
+				b.Held++
+			}
+		}
+	}
 	return b
 }
 
@@ -119,10 +120,13 @@ func (b Buffering) byAccident(q *metrics.Request, p pace) bool {
 	return b.usual > 0 && !Overcounted(q) && time.Duration(p.tokens-1-p.seen)*b.usual <= hiccup+q.Doubt
 }
 
-// doubt is paceOf, but lets off a short reply that came in one piece by accident.
+// doubt is paceOf, but lets off accidents: a short reply in one piece, or a lone pair of tokens where jitter is wide.
 func (b Buffering) doubt(q *metrics.Request) (pace, bool) {
 	p, doubtful := paceOf(q)
-	return p, doubtful && (p.seen > 0 || !b.byAccident(q, p))
+	if p.seen == 0 {
+		return p, doubtful && !b.byAccident(q, p)
+	}
+	return p, doubtful && (q.OutputTokens-q.HiddenTokens-p.seen > 2 || b.Bunched >= 0.05)
 }
 
 // mostlyBunched is the share of bunched gaps from which ITL is taken between arrivals, and not events.
