@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // The examples' t stands for the parameter of your test, and result for what perftest.Run or Measure returned.
@@ -60,4 +61,21 @@ func ExampleAssert() {
 
 func ExampleRequire() {
 	assertions.Require(t, result, assertions.ErrorRate().AtMost(0.01))
+}
+
+func ExampleNoWarnings() {
+	// This server sends several tokens in each event, which is known and accepted.
+	fmt.Println(assertions.NoWarnings(metrics.WarningBundled).Check(result))
+	// Output: pass Warnings 0 none
+}
+
+func ExampleOutputTokens() {
+	fmt.Println(assertions.OutputTokens().P(10).AtLeast(250).Check(result))
+	// Output: fail OutputTokens p10 11 >= 250: 96% under the limit, in 28 of 28 requests
+}
+
+func ExampleInputTokens() {
+	// A gateway that adds to the prompt must keep it under 2,000 tokens.
+	fmt.Println(assertions.InputTokens().Max().AtMost(2000).Check(result).Status)
+	// Output: pass
 }

@@ -149,3 +149,17 @@ func ExampleBackend() {
 	fmt.Println(r.Requests[0].Events, "token events")
 	// Output: 12 token events
 }
+
+// sdk stands for a model's own client library.
+type sdk struct{}
+
+func (sdk) Generate(context.Context, perftest.Call) (perftest.Reply, error) {
+	return perftest.Reply{}, &perftest.StatusError{Status: 429, RetryAfter: time.Second, Message: "slow down"}
+}
+
+func ExampleStatusError() {
+	once := perftest.Scenario{Load: perftest.Users(1), Workload: fixtures.Synthetic(10, 10), Requests: 1}
+	r, _ := perftest.Measure(context.Background(), perftest.Endpoint{Backend: sdk{}}, once)
+	fmt.Println(r.Requests[0].Failure)
+	// Output: rate-limited 429: slow down
+}
