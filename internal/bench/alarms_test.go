@@ -53,13 +53,13 @@ func TestABusyMachineRaisesNoFalseAlarm(t *testing.T) {
 					slow++
 				case metrics.ReasonBuffered:
 					alarms++
-					t.Logf("%+v, seed %d: %v", c, seed, v)
+					t.Logf("TPOT %v, seed %d: %v", c.TPOT, seed, v)
 				}
 			}
 			for i, kind := range judged.WarningKinds {
 				if !slices.Contains([]metrics.WarningKind{metrics.WarningBundled, metrics.WarningSlowGenerator}, kind) {
 					alarms++
-					t.Logf("%+v, seed %d: %s", c, seed, judged.Warnings[i])
+					t.Logf("TPOT %v, seed %d: %s", c.TPOT, seed, judged.Warnings[i])
 				}
 			}
 		}

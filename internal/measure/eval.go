@@ -109,6 +109,7 @@ func (sc *scope) missingData() (estimated bool, partial error) {
 		needs |= Input | Output
 	}
 	var plain, uncounted, instant int
+	paced := false
 	for _, q := range sc.requests {
 		if q.Failure != nil {
 			continue
@@ -123,6 +124,8 @@ func (sc *scope) missingData() (estimated bool, partial error) {
 			uncounted++
 		case speed && ok && tpot == 0:
 			instant++
+		case ok && q.FirstEvents > 0:
+			paced = true
 		}
 	}
 	n := len(sc.requests)
@@ -131,7 +134,7 @@ func (sc *scope) missingData() (estimated bool, partial error) {
 		partial = fmt.Errorf("%d of %d replies were not streamed, so they have no token times: make the endpoint stream, or judge E2E or throughput", plain, n)
 	case uncounted > 0:
 		partial = fmt.Errorf("%d of %d replies came whole with no usage, so their length is unknown: set Endpoint.CountTokens", uncounted, n)
-	case instant > 0:
+	case instant > 0 && (sc.result.Virtual || !paced): // a real machine bunches a few by accident, and SeenPace judges those
 		partial = fmt.Errorf("%w: %d of %d replies came all at once, so they have no speed: flush after every event, or judge RequestThroughput", ErrBuffered, instant, n)
 	}
 	return estimated, partial

@@ -62,6 +62,8 @@ type Buffering struct {
 	usual time.Duration
 	// Held counts the replies that came largely at once, and Overcounted those whose usage their text does not bear out.
 	Held, Overcounted int
+	// accidents counts the short replies that a hiccup may have put in one piece.
+	accidents int
 	// Bunched is the share of gaps between token events that are too short to be a model's.
 	Bunched float64
 }
@@ -86,12 +88,14 @@ func BufferingOf(r *metrics.Result, s Stat) Buffering {
 	b.Bunched = float64(bunched) / float64(max(1, all))
 	for i := range r.Requests {
 		q := &r.Requests[i]
-		if _, doubtful := b.doubt(q); doubtful && s.Covers(q) {
-			if Overcounted(q) {
-				b.Overcounted++
-			} else {
-				b.Held++
-			}
+		switch p, doubtful := b.doubt(q); {
+		case !doubtful || !s.Covers(q):
+		case Overcounted(q):
+			b.Overcounted++
+		case p.seen == 0 && b.byAccident(q, p):
+			b.accidents++
+		default:
+			b.Held++
 		}
 	}
 	return b
@@ -102,10 +106,13 @@ func usualGap(r *metrics.Result) time.Duration {
 	streamed := 0
 	for i := range r.Requests {
 		if q := &r.Requests[i]; q.Failure == nil && q.Events > 1 {
-			if p, _ := paceOf(q); p.seen > 0 {
+			p, _ := paceOf(q)
+			if p.seen > 0 {
 				gaps = append(gaps, float64(q.Done-q.First)/float64(p.seen))
 			}
-			streamed++
+			if p.seen > 0 || p.tokens > 4 { // on a busy machine most tiny replies may come in one piece
+				streamed++
+			}
 		}
 	}
 	if 2*len(gaps) <= streamed {
@@ -120,13 +127,10 @@ func (b Buffering) byAccident(q *metrics.Request, p pace) bool {
 	return b.usual > 0 && !Overcounted(q) && time.Duration(p.tokens-1-p.seen)*b.usual <= hiccup+q.Doubt
 }
 
-// doubt is paceOf, but lets off accidents: a short reply in one piece, or a lone pair of tokens where jitter is wide.
+// doubt is paceOf, but lets off a lone pair of tokens that came together, as wide jitter may make them.
 func (b Buffering) doubt(q *metrics.Request) (pace, bool) {
 	p, doubtful := paceOf(q)
-	if p.seen == 0 {
-		return p, doubtful && !b.byAccident(q, p)
-	}
-	return p, doubtful && (q.OutputTokens-q.HiddenTokens-p.seen > 2 || b.Bunched >= 0.05)
+	return p, doubtful && (p.seen == 0 || q.OutputTokens-q.HiddenTokens-p.seen > 2 || b.Bunched >= 0.05)
 }
 
 // mostlyBunched is the share of bunched gaps from which ITL is taken between arrivals, and not events.
@@ -134,7 +138,7 @@ const mostlyBunched = 0.25
 
 // Affects reports whether s may look better than the pace that was seen.
 func (b Buffering) Affects(s Stat) bool {
-	return s.Needs()&Pace != 0 && (b.Held+b.Overcounted > 0 || s.Metric == ITL && b.Bunched >= mostlyBunched)
+	return s.Needs()&Pace != 0 && (b.Held+b.Overcounted+b.accidents > 0 || s.Metric == ITL && b.Bunched >= mostlyBunched)
 }
 
 // String says what was seen, and what to do.
@@ -145,22 +149,27 @@ func (b Buffering) String() string {
 	case b.Overcounted > b.Held:
 		return fmt.Sprintf("the stream looks buffered, or tokens are hidden: in %d of %s usage counts far more tokens than the text could hold, "+
 			"so their pace was not seen: make the server send every token as text, or judge E2E instead", b.Overcounted, total)
-	case b.Held > 0:
-		return fmt.Sprintf("the stream looks buffered: in %d of %s many tokens came at once with the first, so their pace was not seen%s", b.Held, total, remedy)
+	case b.Held+b.accidents > 0:
+		return fmt.Sprintf("the stream looks buffered: in %d of %s many tokens came at once with the first, so their pace was not seen%s", b.Held+b.accidents, total, remedy)
 	}
 	return fmt.Sprintf("the stream looks buffered: %.0f%% of token events came together with the one before%s", 100*b.Bunched, remedy)
 }
 
-// SeenPace returns the run with the unseen tokens left out. Those of a reply that came in one piece are spread evenly over its whole wait.
+// SeenPace returns the run with the unseen tokens left out. Those of a reply that came in one piece
+// are spread evenly over its whole wait, or if that was by accident, at the usual pace.
 func (b Buffering) SeenPace(s Stat) *metrics.Result {
 	return b.rewrite(s, func(q *metrics.Request, p pace, gaps *Sketch) {
 		if p.seen > 0 {
 			q.HiddenTokens = q.OutputTokens - 1 - p.seen
 			return
 		}
-		gap := spreadOverWait(q, p)
+		span := q.Done - q.Due
+		if b.byAccident(q, p) {
+			span = min(span, time.Duration(p.tokens-1)*b.usual)
+		}
+		gap := spread(q, p, span)
 		gaps.put(gap, p.tokens-1)
-		gaps.total += q.Done - q.Due
+		gaps.total += span
 		q.Silence = max(q.Silence, gap)
 	})
 }
@@ -172,17 +181,18 @@ func (b Buffering) WorstPace(s Stat) *metrics.Result {
 		if (q.FirstEvents > 1 || p.seen == 0) && !b.byAccident(q, p) {
 			q.Silence = max(q.Silence, q.First-q.Due)
 			gaps.put(q.First-q.Due, 1)
-			gaps.put(spreadOverWait(q, p), p.tokens-1-p.seen)
+			gaps.put(spread(q, p, q.Done-q.Due), p.tokens-1-p.seen)
 			gaps.total += q.Done - q.Due
 		}
 	})
 }
 
-func spreadOverWait(q *metrics.Request, p pace) (gap time.Duration) {
-	q.First, q.Events = q.Due, max(q.Events, p.tokens)
+// spread makes q's tokens come evenly over the given time before its end.
+func spread(q *metrics.Request, p pace, span time.Duration) (gap time.Duration) {
+	q.First, q.Events = q.Done-span, max(q.Events, p.tokens)
 	q.OutputTokens = max(q.OutputTokens, p.tokens)
 	q.HiddenTokens = q.OutputTokens - p.tokens
-	return (q.Done - q.Due) / time.Duration(p.tokens-1)
+	return span / time.Duration(p.tokens-1)
 }
 
 // rewrite copies the run for judging s alone: change may spoil any other figure of a request.
