@@ -80,11 +80,12 @@ type source struct {
 	File
 	*bufio.Reader
 	io.Closer
-	line  int // the line of the next byte
-	meter *meter
+	line   int // the line of the next byte
+	meter  *meter
+	schema *schema
 }
 
-func (f File) open() (*source, error) {
+func (f File) open(schema *schema) (*source, error) {
 	var file fs.File
 	var err error
 	if f.FS != nil {
@@ -95,12 +96,22 @@ func (f File) open() (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &source{File: f, Closer: file, line: 1}
+	s := &source{File: f, Closer: file, line: 1, schema: schema}
 	if err := s.decode(file); err != nil {
 		_ = file.Close()
 		return nil, f.at(0, err)
 	}
 	return s, nil
+}
+
+// canReread reports whether the file can be read a second time, which a pipe cannot.
+func (f File) canReread() bool {
+	stat := os.Stat
+	if f.FS != nil {
+		stat = func(path string) (fs.FileInfo, error) { return fs.Stat(f.FS, path) }
+	}
+	info, err := stat(f.Path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 func (s *source) decode(file io.Reader) error {

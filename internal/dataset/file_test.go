@@ -39,7 +39,7 @@ func sample(t testing.TB, name string) string {
 func readPrompts(f File, o PromptOptions) ([]Prompt, Notes, error) {
 	r, err := OpenPrompts(f, o)
 	if err != nil {
-		return nil, nil, err
+		return nil, Notes{}, err
 	}
 	defer r.Close()
 	var all []Prompt
@@ -48,7 +48,7 @@ func readPrompts(f File, o PromptOptions) ([]Prompt, Notes, error) {
 		if errors.Is(err, io.EOF) {
 			return all, r.Notes, nil
 		} else if err != nil {
-			return nil, nil, err
+			return nil, Notes{}, err
 		}
 		all = append(all, p)
 	}
@@ -190,6 +190,6 @@ func TestLimits(t *testing.T) {
 	assert.ErrorContains(t, err, "f:4: the trace has more than the limit of 2 requests: take a part of it with fixtures.Window")
 	_, err = ReadTrace(small(sample(t, "azure.csv")), TraceOptions{To: 1})
 	assert.NoError(t, err, "rows outside the window are not held")
-	_, err = ReadTrace(small(sample(t, "parts.csv")), TraceOptions{})
-	assert.ErrorContains(t, err, `f:4: the value "résumé" of "part" is over the limit of 1 kinds of traffic`)
+	_, err = ReadTrace(small("time_s,input_tokens,output_tokens,part\n0,1,1,chat\n1,1,1,résumé"), TraceOptions{})
+	assert.ErrorContains(t, err, `f:3: the value "résumé" of "part" is over the limit of 1 kinds of traffic`)
 }

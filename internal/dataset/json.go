@@ -19,11 +19,49 @@ type jsonReader struct {
 	arrayLine int  // where the open array began, or 0
 	needComma bool // an element of the array has just ended
 	buf       []byte
+	fields    fields   // reused from record to record
+	queue     []record // the rest of a list of records that was inside an object
+	notes     *Notes
 }
 
 func (*jsonReader) syntax() string { return "JSON" }
 
 func (r *jsonReader) next() (record, error) {
+	if len(r.queue) == 0 {
+		rec, err := r.read()
+		if err != nil || !r.queueList(rec) {
+			return rec, err
+		}
+	}
+	rec := r.queue[0]
+	r.queue = r.queue[1:]
+	return rec, nil
+}
+
+// queueList queues the records of an object such as {"requests": [...]}, and reports whether rec is one.
+func (r *jsonReader) queueList(rec record) bool {
+	list, _ := rec.fields.find(listNames...)
+	if list == nil || !list.isArray() || r.schema.isRecord(rec.fields) {
+		return false
+	}
+	items, err := list.objects()
+	if err != nil || len(items) == 0 {
+		return false
+	}
+	line, rest := rec.line, string(r.buf)
+	for i, fs := range items {
+		item := list.children[i].raw
+		before, after, _ := strings.Cut(rest, item)
+		line += strings.Count(before, "\n")
+		r.queue = append(r.queue, record{line, fs})
+		line, rest = line+strings.Count(item, "\n"), after
+	}
+	list.used = true
+	r.notes.addUnused(rec.fields)
+	return true
+}
+
+func (r *jsonReader) read() (record, error) {
 	if err := r.seekRecord(); err != nil {
 		return record{}, err
 	}
@@ -38,11 +76,10 @@ func (r *jsonReader) next() (record, error) {
 	if r.buf[0] == '"' {
 		return record{line, fields{{label: "prompt", name: "prompt", raw: string(r.buf), isJSON: true}}}, nil
 	}
-	fs, err := members(string(r.buf))
-	if err != nil {
-		return record{}, r.at(line, err)
+	if r.fields = split(string(r.buf), r.fields, maxColumns+1); len(r.fields) > maxColumns {
+		return record{}, r.at(line, fmt.Errorf("an object has more than the limit of %d keys: give each record an object of its own", maxColumns))
 	}
-	return record{line, fs}, nil
+	return record{line, r.fields}, nil
 }
 
 // seekRecord moves to the first byte of a record.
@@ -162,48 +199,4 @@ func (r *jsonReader) checkValue(line int) error {
 		line += bytes.Count(r.buf[:syntax.Offset], []byte("\n"))
 	}
 	return r.at(line, fmt.Errorf("broken JSON: %w", err))
-}
-
-// members splits a valid JSON value that has to be an object. Unlike a map, it keeps a repeated key.
-func members(raw string) (fields, error) {
-	if !strings.HasPrefix(raw, "{") {
-		return nil, fmt.Errorf("expected a JSON object, found %s", quote(raw))
-	}
-	d := json.NewDecoder(strings.NewReader(raw))
-	if _, err := d.Token(); err != nil {
-		return nil, err
-	}
-	var fs fields
-	for d.More() {
-		if len(fs) == maxColumns {
-			return nil, fmt.Errorf("an object has more than the limit of %d keys: give each record an object of its own", len(fs))
-		}
-		key, err := d.Token()
-		if err != nil {
-			return nil, err
-		}
-		var value json.RawMessage
-		if err := d.Decode(&value); err != nil {
-			return nil, err
-		}
-		label, _ := key.(string)
-		fs = append(fs, field{label: label, name: fold(label), raw: string(value), isJSON: true})
-	}
-	return fs, nil
-}
-
-// objects splits a field that has to be an array of objects.
-func (f *field) objects() ([]fields, error) {
-	var items []json.RawMessage
-	if !f.isArray() || json.Unmarshal([]byte(f.raw), &items) != nil {
-		return nil, f.errorf("is not a list: make it a JSON array of objects")
-	}
-	list := make([]fields, len(items))
-	for i, item := range items {
-		var err error
-		if list[i], err = members(string(item)); err != nil {
-			return nil, fmt.Errorf("item %d of %s: %w", i+1, quote(f.label), err)
-		}
-	}
-	return list, nil
 }

@@ -1,7 +1,7 @@
 package dataset
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,9 +22,18 @@ var roles = map[string]string{
 }
 
 // conversation cuts a list of messages to the turns that are wanted.
-func (r *PromptReader) conversation(list *field) (Prompt, error) {
+func (r *PromptReader) conversation(list *field, userTurns bool) (Prompt, error) {
 	if list.empty() {
 		return Prompt{}, skip("empty conversations")
+	}
+	turns := r.turns
+	if userTurns {
+		turns = cmp.Or(turns, AllTurns)
+		for i := range list.open() {
+			if item := &list.children[i]; item.isString() {
+				*item = field{raw: "{}", isJSON: true, children: fields{{label: "content", name: "content", raw: item.raw, isJSON: true}}}
+			}
+		}
 	}
 	items, err := list.objects()
 	if err != nil {
@@ -33,11 +42,20 @@ func (r *PromptReader) conversation(list *field) (Prompt, error) {
 	if len(items) == 0 {
 		return Prompt{}, skip("empty conversations")
 	}
+	// Messages that hold nothing but their text are the user's, or alternate with the assistant's as in SGLang's files.
+	noRoles := !slices.ContainsFunc(items, func(m fields) bool { return len(m) != 1 || !m.has(contentNames...) })
 	messages := make([]openai.ChatCompletionMessage, len(items))
 	var users []int
 	for i, item := range items {
-		if messages[i].Role, err = readRole(item); err != nil {
-			return Prompt{}, fmt.Errorf("message %d: %w", i+1, err)
+		switch {
+		case !noRoles:
+			if messages[i].Role, err = readRole(item); err != nil {
+				return Prompt{}, fmt.Errorf("message %d: %w", i+1, err)
+			}
+		case userTurns || i%2 == 0:
+			messages[i].Role = openai.ChatMessageRoleUser
+		default:
+			messages[i].Role = openai.ChatMessageRoleAssistant
 		}
 		if messages[i].Role == openai.ChatMessageRoleUser {
 			users = append(users, i)
@@ -47,13 +65,14 @@ func (r *PromptReader) conversation(list *field) (Prompt, error) {
 		return Prompt{}, skip("conversations with no user turn")
 	}
 	end := users[0]
-	if r.turns == LastTurn {
+	if turns == LastTurn {
 		end = users[len(users)-1]
 	}
 
 	var p Prompt
 	for i, m := range messages {
-		if i > end && (r.turns != AllTurns || m.Role != openai.ChatMessageRoleUser) {
+		if i > end && (turns != AllTurns || m.Role != openai.ChatMessageRoleUser) {
+			list.children[i].used = true // left out by choice
 			continue
 		}
 		if err := readMessage(&m, items[i]); err != nil {
@@ -63,7 +82,7 @@ func (r *PromptReader) conversation(list *field) (Prompt, error) {
 		case empty && i == end:
 			return Prompt{}, skip("empty prompts")
 		case empty: // servers refuse a message with no content
-			r.Notes.add("empty messages left out", 1)
+			r.Notes.add("empty messages left out")
 		case i <= end:
 			p.Chat.Messages = append(p.Chat.Messages, m)
 		default:
@@ -81,7 +100,7 @@ func isEmpty(m openai.ChatCompletionMessage) bool {
 }
 
 func readRole(message fields) (string, error) {
-	f, err := message.find("role", "from")
+	f, err := message.use(roleNames...)
 	if err != nil {
 		return "", err
 	}
@@ -96,9 +115,9 @@ func readRole(message fields) (string, error) {
 }
 
 func readMessage(m *openai.ChatCompletionMessage, message fields) error {
-	for _, f := range message {
+	for i := range message {
 		var err error
-		switch f.name {
+		switch f := &message[i]; f.name {
 		case "name":
 			err = f.decode(&m.Name)
 		case "toolcalls":
@@ -112,7 +131,7 @@ func readMessage(m *openai.ChatCompletionMessage, message fields) error {
 			return err
 		}
 	}
-	content, err := message.find("content", "value", "text")
+	content, err := message.find(contentNames...)
 	if err != nil {
 		return err
 	}
@@ -123,7 +142,11 @@ func readMessage(m *openai.ChatCompletionMessage, message fields) error {
 }
 
 func readContent(m *openai.ChatCompletionMessage, content *field) (err error) {
-	if content == nil || !content.isArray() {
+	if content == nil {
+		return nil
+	}
+	if !content.isArray() {
+		content.used = true
 		m.Content, err = content.text()
 		return err
 	}
@@ -145,8 +168,8 @@ func readContent(m *openai.ChatCompletionMessage, content *field) (err error) {
 
 func readPart(fs fields) (part openai.ChatMessagePart, err error) {
 	text, textErr := fs.find("text")
-	image, imageErr := fs.find("imageurl")
-	kind, kindErr := fs.find("type")
+	image, imageErr := fs.use("imageurl")
+	kind, kindErr := fs.use("type")
 	switch err = errors.Join(textErr, imageErr, kindErr); {
 	case err != nil:
 	case !image.empty():
@@ -157,8 +180,10 @@ func readPart(fs fields) (part openai.ChatMessagePart, err error) {
 			err = image.decode(part.ImageURL)
 		}
 	case text != nil:
-		part.Type = openai.ChatMessagePartTypeText
+		part.Type, text.used = openai.ChatMessagePartTypeText, true
 		part.Text, err = text.text()
+	case fs.has("inlinedata", "filedata") || !kind.empty() && fold(kind.scalar()) == "image":
+		err = skip("records with an image or file that is not an image_url")
 	case kind.empty() || fold(kind.scalar()) == "text":
 		err = fmt.Errorf(`a part of the content has %s: it needs "text" or "image_url"`, fs.labels())
 	default:
@@ -166,85 +191,4 @@ func readPart(fs fields) (part openai.ChatMessagePart, err error) {
 		err = skip("records with content other than text and images")
 	}
 	return part, err
-}
-
-func (f *field) decode(into any) error {
-	if err := json.Unmarshal([]byte(f.raw), into); err != nil {
-		return f.errorf("is not in the form that the chat API takes: %w", err)
-	}
-	return nil
-}
-
-// settings copies the length limit, and whatever else shapes the reply.
-func (r *PromptReader) settings(chat *openai.ChatCompletionRequest, fs fields, batch bool) error {
-	for _, name := range limitNames {
-		limit, err := fs.find(name)
-		if err != nil {
-			return err
-		}
-		if limit.empty() {
-			continue
-		}
-		if chat.MaxCompletionTokens, err = limit.count(r.style); err != nil {
-			return err
-		}
-		if chat.MaxCompletionTokens == 0 {
-			return limit.errorf("allows no reply: give a length limit of 1 or more, or none")
-		}
-		break
-	}
-	for _, f := range fs {
-		if !f.isJSON || f.empty() {
-			continue
-		}
-		into := setting(chat, f.name)
-		switch {
-		case f.name == "stop" && f.isString():
-			chat.Stop = []string{f.scalar()}
-		case into != nil:
-			if f.isString() && json.Valid([]byte(f.scalar())) {
-				f.raw = strings.TrimSpace(f.scalar()) // some exports keep numbers and lists as strings
-			}
-			if err := f.decode(into); err != nil {
-				return err
-			}
-			if f.name == "temperature" && chat.Temperature == 0 {
-				r.Notes.add("records whose temperature of 0 is not sent (set it on the endpoint)", 1)
-			}
-		case batch && !isRead(f.name):
-			r.Notes.add(fmt.Sprintf("records whose %s is not sent", quote(f.label)), 1)
-		}
-	}
-	return nil
-}
-
-func setting(chat *openai.ChatCompletionRequest, name string) any {
-	switch name {
-	case "tools":
-		return &chat.Tools
-	case "toolchoice":
-		return &chat.ToolChoice
-	case "paralleltoolcalls":
-		return &chat.ParallelToolCalls
-	case "responseformat":
-		return &chat.ResponseFormat
-	case "reasoningeffort":
-		return &chat.ReasoningEffort
-	case "temperature":
-		return &chat.Temperature
-	case "topp":
-		return &chat.TopP
-	case "presencepenalty":
-		return &chat.PresencePenalty
-	case "frequencypenalty":
-		return &chat.FrequencyPenalty
-	case "stop":
-		return &chat.Stop
-	}
-	return nil
-}
-
-// isRead reports whether a field of a batch request is read elsewhere, or is the endpoint's to decide.
-func isRead(name string) bool {
-	return slices.Contains(slices.Concat(promptNames, messageNames, limitNames, []string{"system", "model", "stream", "streamoptions"}), name)
 }

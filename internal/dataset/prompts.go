@@ -4,23 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 
 	openai "github.com/sashabaranov/go-openai"
-)
-
-// Folded names, the preferred one first.
-var (
-	promptNames  = []string{"prompt", "text"}
-	messageNames = []string{"messages", "conversations", "conversation"}
-	limitNames   = []string{"maxcompletiontokens", "maxtokens", "maxoutputtokens"}
 )
 
 // Turns says which of a conversation's user turns are wanted.
 type Turns int
 
 const (
-	// FirstTurn is the first user turn and what precedes it.
+	// FirstTurn is the first user turn and what precedes it. A list of nothing but user turns is read as with AllTurns.
 	FirstTurn Turns = iota
 	// LastTurn is the last user turn and what precedes it.
 	LastTurn
@@ -32,6 +25,10 @@ const (
 type PromptOptions struct {
 	Turns     Turns
 	PlainText bool // take each line as a prompt, whatever it looks like
+
+	// Names to use in place of the usual ones.
+	Fields                  []string
+	SystemField, LimitField string
 }
 
 // A Prompt is one record, ready to send. Its length limit, if any, is in Chat.MaxCompletionTokens.
@@ -45,34 +42,44 @@ type PromptReader struct {
 	Notes Notes
 
 	source  *source
+	schema  *schema
 	records recordReader
 	style   *style
 	turns   Turns
+
+	unseen []column // named by the user, and in no record so far
+	labels string   // of the first record, for the error about unseen
 }
 
-// A skip is the reason why a sound record gives no request.
+// A skip is the reason why a valid record gives no request.
 type skip string
 
 func (s skip) Error() string { return string(s) }
 
 // OpenPrompts opens a file of prompts and finds its format.
 func OpenPrompts(f File, o PromptOptions) (*PromptReader, error) {
-	s, err := f.open()
+	schema := newSchema(o, TraceOptions{})
+	s, err := f.open(schema)
 	if err != nil {
 		return nil, err
 	}
-	r := &PromptReader{Notes: Notes{}, source: s, turns: o.Turns, records: &lineReader{source: s, forced: true}}
+	r := &PromptReader{source: s, schema: schema, turns: o.Turns, records: &lineReader{source: s, forced: true}}
+	r.unseen = slices.DeleteFunc(append([]column{schema.system, schema.limit}, schema.prompt...), func(c column) bool { return c.given == "" })
 	if !o.PlainText {
-		if r.records, err = s.records(r.Notes); err != nil {
-			_ = s.Close()
-			return nil, err
+		r.records, err = s.records(&r.Notes)
+	}
+	if table, ok := r.records.(*tableReader); ok && err == nil {
+		if r.markSeen(table.header); len(r.unseen) > 0 {
+			err = s.at(table.headerLine, r.unseen[0].notFound(r.labels))
+		} else if !schema.hasPrompt(table.header) {
+			err = s.at(table.headerLine, r.noPrompt(table.header))
 		}
 	}
-	if table, ok := r.records.(*tableReader); ok && !table.header.has(promptNames...) {
+	if err != nil {
 		_ = s.Close()
-		return nil, s.at(s.line-1, noPrompt(table.header))
+		return nil, err
 	}
-	r.style = styleOf(f, r.records)
+	r.style = styleOf(s, r.records)
 	return r, nil
 }
 
@@ -85,94 +92,38 @@ func (r *PromptReader) Close() error { return r.source.Close() }
 // BytesRead is how much text has been taken from the file.
 func (r *PromptReader) BytesRead() int64 { return r.source.meter.read }
 
-// Next returns the next prompt, or io.EOF. It counts in Notes the records that it passes over.
+// Next returns the next prompt, or io.EOF. It counts in Notes the records and fields that it passes over.
 func (r *PromptReader) Next() (Prompt, error) {
 	for {
 		rec, err := r.records.next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF) && len(r.unseen) > 0 && r.labels != "":
+			return Prompt{}, r.source.at(0, r.unseen[0].notFound(r.labels))
+		case errors.Is(err, io.EOF):
 			return Prompt{}, io.EOF
-		} else if err != nil {
+		case err != nil:
 			return Prompt{}, err
 		}
 		p, err := r.prompt(rec.fields)
 		if reason, ok := errors.AsType[skip](err); ok {
-			r.Notes.add("skipped "+string(reason), 1)
+			r.Notes.add("skipped " + string(reason))
 			continue
 		}
 		if err != nil {
 			return Prompt{}, r.source.at(rec.line, err)
 		}
+		r.Notes.addUnused(rec.fields)
 		return p, nil
 	}
 }
 
-func noPrompt(fs fields) error {
-	if fs.traceColumns() >= 2 {
-		return errors.New("this is a trace of times and sizes, with no prompts: read it with fixtures.Trace")
+func (r *PromptReader) markSeen(fs fields) {
+	if r.labels == "" {
+		r.labels = fs.labels()
 	}
-	return fmt.Errorf(`the record has %s: it needs "prompt", "text", "messages", "conversations" or a batch request's "body" with one of them`, fs.labels())
+	r.unseen = slices.DeleteFunc(r.unseen, func(c column) bool { return fs.has(c.names...) })
 }
 
-func (fs fields) hasPrompt() bool { return fs.has(promptNames...) || fs.has(messageNames...) }
-
-func (r *PromptReader) prompt(fs fields) (Prompt, error) {
-	body, err := fs.find("body")
-	if err != nil {
-		return Prompt{}, err
-	}
-	batch := body != nil && body.isJSON && !fs.hasPrompt()
-	if batch {
-		if fs, err = members(body.raw); err != nil {
-			return Prompt{}, fmt.Errorf("%s: %w", quote(body.label), err)
-		}
-	}
-	p, err := r.messages(fs)
-	if err != nil {
-		return Prompt{}, err
-	}
-	return p, r.settings(&p.Chat, fs, batch)
-}
-
-func (r *PromptReader) messages(fs fields) (Prompt, error) {
-	list, listErr := fs.find(messageNames...)
-	single, singleErr := fs.find(promptNames...)
-	system, systemErr := fs.find("system", "systemprompt")
-	if err := errors.Join(listErr, singleErr, systemErr); err != nil {
-		return Prompt{}, err
-	}
-	if list == nil && single == nil {
-		return Prompt{}, noPrompt(fs)
-	}
-	if single != nil && (list == nil || !list.isJSON || list.empty()) {
-		list = nil
-		if single.isArray() {
-			list = single
-		}
-	}
-
-	var p Prompt
-	if list != nil {
-		var err error
-		if p, err = r.conversation(list); err != nil {
-			return Prompt{}, err
-		}
-	} else {
-		text, err := single.text()
-		if err != nil {
-			return Prompt{}, err
-		}
-		if strings.TrimSpace(text) == "" {
-			return Prompt{}, skip("empty prompts")
-		}
-		p.Chat.Messages = []openai.ChatCompletionMessage{{Role: openai.ChatMessageRoleUser, Content: text}}
-	}
-
-	if !system.empty() && p.Chat.Messages[0].Role != openai.ChatMessageRoleSystem {
-		m := openai.ChatCompletionMessage{Role: openai.ChatMessageRoleSystem}
-		if err := readContent(&m, system); err != nil {
-			return Prompt{}, err
-		}
-		p.Chat.Messages = append([]openai.ChatCompletionMessage{m}, p.Chat.Messages...)
-	}
-	return p, nil
+func (c column) notFound(labels string) error {
+	return fmt.Errorf("found %s, but not %s: give fixtures.%s one of those", labels, quote(c.given), c.option)
 }

@@ -40,11 +40,11 @@ func TestPromptSamples(t *testing.T) {
 		notes   string
 	}{
 		"prompts.txt":    {plain, ""},
-		"prompts.csv":    {plain, ""},
+		"prompts.csv":    {plain, `; fields not used: "id" (3), "topic" (3)`},
 		"prompts.jsonl":  {plain, ""},
-		"sharegpt.json":  {shareGPT, "; skipped empty conversations: 1"},
-		"sharegpt.jsonl": {shareGPT, "; skipped empty conversations: 1"},
-		"batch.jsonl":    {[]string{plain[0], plain[2]}, `; records whose "n" is not sent: 1`},
+		"sharegpt.json":  {shareGPT, `; skipped empty conversations: 1; fields not used: "id" (3)`},
+		"sharegpt.jsonl": {shareGPT, `; skipped empty conversations: 1; fields not used: "id" (3)`},
+		"batch.jsonl":    {[]string{plain[0], plain[2]}, `; fields not used: "body.model" (2), "body.n" (1), "body.stream" (1), "custom_id" (2), "method" (2), "url" (2)`},
 		"messages.jsonl": {
 			[]string{"system: Be brief. | " + plain[0], "user: Describe this.<data:image/png;base64,AAAA>"},
 			"; skipped conversations with no user turn: 1",
@@ -125,13 +125,13 @@ func TestWhatIsLeftOutIsCounted(t *testing.T) {
 		{"system":"s","temperature":0,"conversations":[{"from":"gpt","value":""},{"from":"human","value":"a"}]}`), PromptOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"system: s | user: a"}, transcripts(prompts))
-	assert.Equal(t, Notes{
+	assert.Equal(t, map[string]int{
 		"skipped empty prompts":                                               3,
 		"skipped empty conversations":                                         1,
 		"skipped records with content other than text and images":             1,
 		"empty messages left out":                                             1,
 		"records whose temperature of 0 is not sent (set it on the endpoint)": 1,
-	}, notes)
+	}, notes.reasons)
 }
 
 func TestBrokenPrompts(t *testing.T) {
@@ -146,7 +146,7 @@ func TestBrokenPrompts(t *testing.T) {
 		"{'prompt': 'a'}":                                            "f:1: broken JSON",
 		"My prompts\n" + good:                                        "f:1: broken JSON: line 2 looks like JSON",
 		strings.Repeat("Why?\n", 30) + good:                          "f:31: this line looks like JSON",
-		good + `{"question":"b"}`:                                    `f:2: the record has "question": it needs "prompt"`,
+		good + `{"query":"b"}`:                                       `f:2: the record has "query", and no usual name of a prompt`,
 		`{"prompt":7}`:                                               `f:1: the value "7" of "prompt" is not text`,
 		`{"prompt":"a","Prompt":"b"}`:                                `f:1: "prompt" and "Prompt" name the same thing and differ`,
 		`{"prompt":"a","max_tokens":-1}`:                             `f:1: the value "-1" of "max_tokens" is not a count of tokens`,
@@ -157,15 +157,15 @@ func TestBrokenPrompts(t *testing.T) {
 		`{"messages":[{"role":"x\u001b"}]}`:                          `f:1: message 1: the value "x\x1b" of "role" is not a known speaker`,
 		`{"messages":[{"role":"user"}]}`:                             `message 1: it has "role": it needs "content"`,
 		`{"messages":[{"role":"user","content":[{"type":"text"}]}]}`: `it needs "text" or "image_url"`,
-		`{"url":"/v1/embeddings","body":{"input":"a"}}`:              `f:1: the record has "input"`,
+		`{"url":"/v1/embeddings","body":{"input":"a"}}`:              `f:1: this is a request to "/v1/embeddings"`,
 		"id,prompt\n1,\"a\n2,b\n":                                    "f:2: broken CSV: a quote that opens here is never closed",
 		"id,prompt\n1,\"a\nb\"\n2,\"c\" d\n":                         "f:4: broken CSV: text follows a closing quote",
 		"id,prompt\n1,a, b\n":                                        "f:2: the header has 2 cells and this row has 3",
 		"prompt,id\na\n":                                             "f:2: the header has 2 cells and this row has 1",
-		"question,answer\nWhy, though?,So.":                          "f:1: this looks like a table",
+		"query,answer\nWhy, though?,So.":                             "f:1: this looks like a table",
 		"My question\tMy answer\nWhy?\tSo.":                          "f:1: this looks like a table",
 		"0.5, 100, 20\n1.5, 200, 30":                                 "f:1: this looks like a table",
-		"Why?\ntext\nHow?":                                           `f:2: "text" may be a header under a title, or a prompt`,
+		"Why?\ntext\nHow?":                                           `f:2: "text" may be a header or a prompt`,
 	} {
 		_, _, err := readPrompts(inMemory(content), PromptOptions{})
 		assert.ErrorContains(t, err, want, content)
@@ -213,7 +213,7 @@ func TestAnExtensionSettlesDoubt(t *testing.T) {
 	prompts, notes, err := readPrompts(named("a.csv", "Export\ntext\nHow?"), PromptOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"user: How?"}, transcripts(prompts))
-	assert.Equal(t, Notes{"skipped lines above the header": 1}, notes)
+	assert.Equal(t, map[string]int{"skipped lines above the header": 1}, notes.reasons)
 }
 
 func FuzzPrompts(f *testing.F) {

@@ -1,15 +1,12 @@
 package dataset
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"unicode"
 )
 
-// A recordReader gives the rows, objects or lines of a file, and then io.EOF.
+// A recordReader gives the rows, objects or lines of a file, and then io.EOF. A record is valid until the next call.
 type recordReader interface {
 	next() (record, error)
 	syntax() string
@@ -20,47 +17,66 @@ type record struct {
 	fields fields
 }
 
-// A field is a cell of a table or a member of a JSON object.
+// A field is a cell of a table, a member of a JSON object or an item of a JSON array.
 type field struct {
 	label  string // as the file spells it
-	name   string // see fold
+	name   string // see fold; an item's name is its index
 	raw    string
 	isJSON bool
+
+	used     bool   // all of it; see Notes.addUnused
+	children fields // set by open
 }
 
 type fields []field
 
-// fold drops what differs between spellings of one name: "Request tokens" is "request_tokens".
-func fold(label string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, label)
-}
-
 // find returns the field with the first of the folded names that any has, or nil.
 func (fs fields) find(names ...string) (*field, error) {
 	for _, name := range names {
-		var found *field
-		for i := range fs {
-			if f := &fs[i]; f.name == name {
-				if found != nil && found.raw != f.raw {
-					return nil, fmt.Errorf("%s and %s name the same thing and differ: remove or rename one", quote(found.label), quote(f.label))
-				}
-				found = f
-			}
-		}
-		if found != nil {
-			return found, nil
+		if f, err := fs.findPath(name); f != nil || err != nil {
+			return f, err
 		}
 	}
 	return nil, nil
 }
 
+// findPath takes "usage.inputtokens" as one name, which is how tables have it, and then as a path into JSON.
+func (fs fields) findPath(path string) (found *field, err error) {
+	name := path
+	first, rest, nested := strings.Cut(path, ".")
+	if nested {
+		name = strings.ReplaceAll(path, ".", "")
+	}
+	for i := range fs {
+		if f := &fs[i]; f.name == name {
+			if found != nil && found.raw != f.raw {
+				return nil, fmt.Errorf("%s and %s name the same thing and differ: remove or rename one", quote(found.label), quote(f.label))
+			}
+			found = f
+		}
+	}
+	if found != nil || !nested {
+		return found, nil
+	}
+	parent, err := fs.findPath(first)
+	if parent == nil {
+		return nil, err
+	}
+	return parent.open().findPath(rest)
+}
+
+// use is find, and marks the field as used.
+func (fs fields) use(names ...string) (*field, error) {
+	f, err := fs.find(names...)
+	if f != nil {
+		f.used = true
+	}
+	return f, err
+}
+
 func (fs fields) has(names ...string) bool {
-	return slices.ContainsFunc(fs, func(f field) bool { return slices.Contains(names, f.name) })
+	f, err := fs.find(names...)
+	return f != nil || err != nil
 }
 
 // labels lists the names for a message.
@@ -68,7 +84,7 @@ func (fs fields) labels() string {
 	if len(fs) == 0 {
 		return "no fields"
 	}
-	const most = 10
+	const most = 40
 	var list []string
 	for _, f := range fs[:min(len(fs), most)] {
 		list = append(list, quote(f.label))
@@ -88,11 +104,12 @@ func (f *field) isString() bool { return !f.isJSON || f.raw[0] == '"' }
 
 func (f *field) isArray() bool { return f.isJSON && f.raw[0] == '[' }
 
+func (f *field) isObject() bool { return f != nil && f.isJSON && f.raw[0] == '{' }
+
 // scalar returns the text of a cell or a JSON string, and any other JSON as it is written.
 func (f *field) scalar() string {
-	var s string
-	if f.isJSON && f.raw[0] == '"' && json.Unmarshal([]byte(f.raw), &s) == nil {
-		return s
+	if f.isJSON && f.raw[0] == '"' {
+		return unquote(f.raw)
 	}
 	return f.raw
 }
@@ -107,33 +124,11 @@ func (f *field) text() (string, error) {
 	}
 	s := f.scalar()
 	if f.isJSON { // checked as a whole, and free to hold an escaped NUL
-		return s, nil
+		return strings.Clone(s), nil // so that a prompt does not keep its whole record in memory
 	}
 	return s, checkText(s)
 }
 
 func (f *field) errorf(format string, args ...any) error {
-	return fmt.Errorf("the value %s of %s %w", quote(f.scalar()), quote(f.label), fmt.Errorf(format, args...))
-}
-
-// Notes counts, by reason, whatever was not used as the file has it.
-type Notes map[string]int
-
-func (n Notes) add(reason string, count int) {
-	const most = 50 // some reasons quote the file
-	if _, ok := n[reason]; !ok && len(n) >= most {
-		reason = "other fields that are not sent"
-	}
-	if count > 0 {
-		n[reason] += count
-	}
-}
-
-// String lists the notes in a fixed order, each after "; ".
-func (n Notes) String() string {
-	var b strings.Builder
-	for _, reason := range slices.Sorted(maps.Keys(n)) {
-		fmt.Fprintf(&b, "; %s: %d", reason, n[reason])
-	}
-	return b.String()
+	return fmt.Errorf("the value %s of %s %w", quote(f.scalar()), quote(cmp.Or(f.label, f.name)), fmt.Errorf(format, args...))
 }

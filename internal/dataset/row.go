@@ -1,149 +1,174 @@
 package dataset
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// BlockTokens is the size of the prefix block that one of Mooncake's hash_ids stands for.
-const BlockTokens = 512
+// defaultBlock is the number of tokens that one of Mooncake's hash_ids stands for.
+const defaultBlock = 512
 
-// Folded names, the preferred one first.
-var (
-	inputNames  = []string{"inputlength", "contexttokens", "requesttokens", "inputtokens", "prompttokens"}
-	outputNames = []string{"outputlength", "generatedtokens", "responsetokens", "outputtokens", "completiontokens"}
-	partNames   = []string{"part", "kind", "traffic"}
+var errPromptsNotTrace = errors.New("this is not a trace, which has a time and two sizes for each request: read a file of prompts with fixtures.Prompts")
 
-	timeNames, timeUnits = timeColumns()
-)
-
-// A format is a public kind of trace. The zero value is a user's own.
-type format struct {
-	name  string
-	unit  time.Duration // of times that are numbers
-	whole bool          // they have no fraction
+// checkTraceColumns returns an error that names the option for each column that a record lacks.
+func (s *schema) checkTraceColumns(fs fields) error {
+	var missing []string
+	for i, c := range []column{s.time, s.input, s.output} {
+		switch {
+		case fs.has(c.names...):
+		case c.given != "":
+			return c.notFound(fs.labels())
+		default:
+			missing = append(missing, [...]string{"the time", "the input's tokens", "the output's tokens"}[i]+" with fixtures."+c.option)
+		}
+	}
+	switch {
+	case missing == nil:
+		return nil
+	case len(missing) > 1 && (s.hasPrompt(fs) || fs.has(batchNames...)):
+		return fmt.Errorf("%w, or name %s", errPromptsNotTrace, strings.Join(missing, ", and "))
+	}
+	return fmt.Errorf("found %s, which lack a usual name for a column of a trace: name %s", fs.labels(), strings.Join(missing, ", and "))
 }
 
-// formatOf goes by a trace's first record.
-func formatOf(fs fields, input *field) format {
+// A rowReader turns the records of one trace into rows, whose times are on its clock.
+type rowReader struct {
+	schema      *schema
+	clock       clock
+	chosenBlock int
+	partColumn  column
+	parts       map[string]string // one copy of each name, so that a row does not keep its line alive
+	maxParts    int
+	sawSizes    bool // some record had both sizes
+
+	// Records with the same labels have their values in the same fields, which saves a search of all the names.
+	labels []string
+	index  [3]int        // of the time, the input and the output, or -1 if not at the top level
+	unit   time.Duration // that the time's name states
+}
+
+func newRowReader(s *source, st *style, o TraceOptions, notes *Notes) *rowReader {
+	return &rowReader{
+		schema:      s.schema,
+		clock:       clock{style: st, unit: o.TimeUnit, notes: notes},
+		chosenBlock: o.BlockSize,
+		partColumn:  newColumn("PartColumn", o.PartColumn, partNames),
+		parts:       map[string]string{},
+		maxParts:    s.limit().parts,
+	}
+}
+
+// locate returns the fields of the time, the input and the output. One that is missing is nil.
+func (r *rowReader) locate(fs fields) (found [3]*field, err error) {
+	same := r.labels != nil && len(fs) == len(r.labels)
+	for i := 0; same && i < len(fs); i++ {
+		same = fs[i].label == r.labels[i]
+	}
+	if !same {
+		r.labels, r.index = r.labels[:0], [3]int{-1, -1, -1}
+		for i := range fs {
+			r.labels = append(r.labels, fs[i].label)
+		}
+	}
+	for i, c := range [...]*column{&r.schema.time, &r.schema.input, &r.schema.output} {
+		if r.index[i] >= 0 {
+			found[i] = &fs[r.index[i]]
+			found[i].used = true
+			continue
+		}
+		if found[i], err = fs.use(c.names...); err != nil {
+			return found, err
+		}
+		if found[i] == nil {
+			continue
+		}
+		if i == 0 {
+			r.unit = statedUnit(found[i])
+		}
+		// find returns the last of several fields with one name. Those are searched each time, which checks that they agree.
+		if j := slices.IndexFunc(fs, func(f field) bool { return f.name == found[i].name }); j >= 0 && &fs[j] == found[i] {
+			r.index[i] = j
+		}
+	}
+	return found, nil
+}
+
+// timeAndSizes reads what decides whether a row is kept. The error is a skip for a row that cannot be replayed.
+func (r *rowReader) timeAndSizes(fs fields) (row Row, err error) {
+	found, err := r.locate(fs)
+	if err != nil {
+		return Row{}, err
+	}
+	at, in, out := found[0], found[1], found[2]
+	if at == nil {
+		return Row{}, r.schema.checkTraceColumns(fs)
+	}
+	const noCount = skip("requests with an empty token count")
+	if in == nil || out == nil { // JSON logs leave out the sizes of a failed request
+		return Row{}, noCount
+	}
+	var inKnown, outKnown bool
+	if row.Input, inKnown, err = r.size(in, &r.schema.input); err != nil {
+		return Row{}, err
+	}
+	if row.Output, outKnown, err = r.size(out, &r.schema.output); err != nil {
+		return Row{}, err
+	}
+	if r.sawSizes = true; !inKnown || !outKnown {
+		return Row{}, noCount
+	}
+	if !r.clock.sawNumber && !r.clock.sawDate {
+		r.clock.format = formatOf(fs, at, in, row.Input)
+	}
+	ns, err := r.clock.read(at, r.unit)
+	switch row.At = time.Duration(ns); {
+	case err != nil:
+	case row.Output == 0:
+		err = skip("failed requests (no output tokens)")
+	case row.Input == 0:
+		err = skip("requests with no input tokens")
+	}
+	return row, err
+}
+
+func (r *rowReader) size(f *field, c *column) (tokens int, known bool, err error) {
+	tokens, err = f.count(r.clock.style)
 	switch {
-	case input.name == "inputlength" && fs.has("timestamp"):
-		return format{"Mooncake", time.Millisecond, true}
-	case input.name == "requesttokens":
-		return format{name: "BurstGPT", unit: time.Second}
-	case input.name == "contexttokens":
-		return format{name: "Azure"}
+	case err == nil:
+		return tokens, true, nil
+	case slices.Contains(noValue, strings.ToLower(strings.TrimSpace(f.scalar()))):
+		return 0, false, nil
+	}
+	return 0, false, fmt.Errorf("%w; if the count is in another column, name that with fixtures.%s", err, c.option)
+}
+
+// formatOf goes by a trace's first row. Files are often converted to Mooncake's blocks and milliseconds and keep
+// their other fields, so a format with smaller blocks also needs hash_ids that fit them.
+func formatOf(fs fields, at, input *field, tokens int) format {
+	ids, _ := blockIDs(fs)
+	for _, f := range formats {
+		if input.name == f.input && slices.Contains(f.times, at.name) && (f.extra == "" || fs.has(f.extra)) &&
+			(f.block == 0 || len(ids) > blocksIn(tokens, defaultBlock) && (len(ids) == blocksIn(tokens, f.block) || len(ids) == tokens/f.block)) {
+			return f
+		}
 	}
 	return format{}
 }
 
-// timeColumns returns the names that a time may have, and the unit that each states.
-func timeColumns() (names []string, units map[string]time.Duration) {
-	units = map[string]time.Duration{}
-	for _, stem := range []string{"timestamp", "arrivaltime", "arrival", "time"} {
-		names = append(names, stem, stem+"utc")
-		for _, u := range []struct {
-			suffix string
-			unit   time.Duration
-		}{
-			{"s", time.Second}, {"sec", time.Second}, {"seconds", time.Second},
-			{"ms", time.Millisecond}, {"us", time.Microsecond}, {"ns", time.Nanosecond},
-		} {
-			names = append(names, stem+u.suffix)
-			units[stem+u.suffix] = u.unit
-		}
-	}
-	return names, units
-}
-
-// traceColumns counts how many of the time, the input and the output are named.
-func (fs fields) traceColumns() int {
-	n := 0
-	for _, names := range [][]string{timeNames, inputNames, outputNames} {
-		if fs.has(names...) {
-			n++
-		}
-	}
-	return n
-}
-
-func checkTraceColumns(fs fields) error {
-	var missing string
-	switch {
-	case fs.traceColumns() < 2 && (fs.hasPrompt() || fs.has("body")):
-		return errPromptsNotTrace
-	case !fs.has(timeNames...):
-		missing = `the time, such as "timestamp"`
-	case !fs.has(inputNames...):
-		missing = `the input's tokens, such as "input_tokens"`
-	case !fs.has(outputNames...):
-		missing = `the output's tokens, such as "output_tokens"`
-	default:
-		return nil
-	}
-	return fmt.Errorf("found %s: a trace also needs %s", fs.labels(), missing)
-}
-
-var errPromptsNotTrace = errors.New("this is not a trace, which has a time and two sizes for each request: read a file of prompts with fixtures.Prompts")
-
-// A rowReader turns the records of one trace into rows, whose times are on its clock.
-type rowReader struct {
-	clock      clock
-	partColumn string
-	parts      map[string]string // one copy of each name, so that a row does not keep its line alive
-	maxParts   int
-}
-
-func (r *rowReader) row(fs fields) (row Row, err error) {
-	at, atErr := fs.find(timeNames...)
-	in, inErr := fs.find(inputNames...)
-	out, outErr := fs.find(outputNames...)
-	if err := errors.Join(atErr, inErr, outErr); err != nil {
-		return Row{}, err
-	}
-	if at == nil || in == nil || out == nil {
-		return Row{}, checkTraceColumns(fs)
-	}
-	if !r.clock.sawNumber && !r.clock.sawDate {
-		r.clock.format = formatOf(fs, in)
-	}
-	var stated time.Duration
-	if plural := timeUnits[at.name] == time.Second && strings.EqualFold(at.label, at.name); !plural { // "times" is not "time_s"
-		stated = timeUnits[at.name]
-	}
-	ns, err := r.clock.read(at, stated)
-	if err != nil {
-		return Row{}, err
-	}
-	row.At = time.Duration(ns)
-	if row.Input, err = in.count(r.clock.style); err != nil {
-		return Row{}, err
-	}
-	if row.Output, err = out.count(r.clock.style); err != nil {
-		return Row{}, err
-	}
-	if row.Part, err = r.part(fs); err != nil {
-		return Row{}, err
-	}
-	row.Blocks, err = readBlocks(fs, row.Input)
-	return row, err
-}
-
 func (r *rowReader) part(fs fields) (string, error) {
-	names := partNames
-	if r.partColumn != "" {
-		names = []string{fold(r.partColumn)}
-	}
-	f, err := fs.find(names...)
+	f, err := fs.use(r.partColumn.names...)
 	if err != nil {
 		return "", err
 	}
-	if f == nil && r.partColumn != "" {
-		return "", fmt.Errorf("found %s, but not %s: give fixtures.PartColumn one of those", fs.labels(), quote(r.partColumn))
+	if f == nil && r.partColumn.given != "" {
+		return "", r.partColumn.notFound(fs.labels())
 	}
 	if f.empty() {
 		return "", nil
@@ -153,26 +178,33 @@ func (r *rowReader) part(fs fields) (string, error) {
 		return known, nil
 	}
 	if len(r.parts) == r.maxParts {
-		return "", f.errorf("is over the limit of %d kinds of traffic: rename the column if it holds something else", r.maxParts)
+		return "", f.errorf("is over the limit of %d kinds of traffic: if the column holds something else, name another with fixtures.PartColumn", r.maxParts)
 	}
 	name = strings.Clone(name)
 	r.parts[name] = name
 	return name, checkText(name)
 }
 
-func readBlocks(fs fields, input int) ([]uint64, error) {
-	f, err := fs.find("hashids")
+func (r *rowReader) blockSize() int { return cmp.Or(r.chosenBlock, r.clock.format.block, defaultBlock) }
+
+func (r *rowReader) blocks(fs fields, input int) ([]uint64, error) {
+	ids, err := blockIDs(fs)
+	if size := r.blockSize(); len(ids) >= 16*blocksIn(input, size) {
+		return nil, fmt.Errorf(`"hash_ids" has %d ids for %d tokens, too many for blocks of %d tokens: `+
+			"give their size, as in fixtures.BlockSize(%d), and also pass fixtures.TimeUnit unless the file has %v",
+			len(ids), input, size, likelyBlock(input, len(ids)), &r.clock)
+	}
+	return ids, err
+}
+
+func blockIDs(fs fields) ([]uint64, error) {
+	f, err := fs.use("hashids")
 	if err != nil || f.empty() {
 		return nil, err
 	}
 	var ids []json.Number
 	if json.Unmarshal([]byte(f.scalar()), &ids) != nil {
 		return nil, f.errorf("is not a list of whole numbers, such as [0, 1, 2]")
-	}
-	// Other traces have Mooncake's keys, with small blocks and times in seconds. Both would be misread.
-	if len(ids) >= 16*max(1, blocksIn(input)) {
-		return nil, fmt.Errorf("%s has %d ids for %d tokens: only blocks of %d tokens can be read, so convert or remove it",
-			quote(f.label), len(ids), input, BlockTokens)
 	}
 	blocks := make([]uint64, len(ids))
 	for i, id := range ids {
@@ -194,4 +226,9 @@ func blockID(s string) (uint64, bool) {
 	return n, err == nil
 }
 
-func blocksIn(tokens int) int { return (tokens + BlockTokens - 1) / BlockTokens }
+func blocksIn(tokens, size int) int { return (tokens + size - 1) / size }
+
+// likelyBlock returns the power of two that cuts the tokens into the nearest number of blocks.
+func likelyBlock(tokens, blocks int) int {
+	return 1 << max(0, int(math.Round(math.Log2(float64(max(tokens, 1))/float64(blocks)))))
+}

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +13,8 @@ import (
 
 const (
 	// headLines is how many lines, blank ones aside, may come before a header and hint at a table.
-	headLines     = 20
-	delimiters    = ",;\t|"
-	plainTextHint = ", or pass fixtures.PlainText() if each line is a prompt"
+	headLines  = 20
+	delimiters = ",;\t|"
 )
 
 var (
@@ -72,8 +72,16 @@ func (s *source) head() ([]headLine, error) {
 	}
 }
 
+// plainTextHint ends the errors that fixtures.PlainText would cure. It is not an option of a trace.
+func (s *source) plainTextHint() string {
+	if s.schema.trace || s.schema.prompt != nil {
+		return ""
+	}
+	return ", or pass fixtures.PlainText() if each line is a prompt"
+}
+
 // records finds the syntax of the file from its head. Plain text is the last resort, since anything can be read as that.
-func (s *source) records(notes Notes) (recordReader, error) {
+func (s *source) records(notes *Notes) (recordReader, error) {
 	lines, err := s.head()
 	if err != nil {
 		return nil, err
@@ -82,27 +90,51 @@ func (s *source) records(notes Notes) (recordReader, error) {
 		return nil, s.at(0, errors.New("the file is empty"))
 	}
 	if s.startsAsJSON(lines) {
-		return &jsonReader{source: s}, nil
+		return &jsonReader{source: s, notes: notes}, nil
 	}
 	for i, l := range lines {
 		if looksLikeJSON(strings.TrimSpace(l.text)) {
-			return nil, s.at(lines[0].number, fmt.Errorf("broken JSON: line %d looks like JSON, but the file starts with %s: mend its start%s",
-				l.number, quote(lines[0].text), plainTextHint))
+			if table := s.likelyTable(lines[:i], notes); table != nil {
+				return table, table.skipHeader(lines) // a cell holds JSON
+			}
+			return nil, s.at(lines[0].number, fmt.Errorf("broken JSON: line %d looks like JSON, but the file starts with %s: fix its start%s",
+				l.number, quote(lines[0].text), s.plainTextHint()))
 		}
-		header, delimiter := findHeader(l.text)
+		header, delimiter := findHeader(l.text, s.isHeader)
+		if header == nil {
+			continue
+		}
 		if delimiter == oneColumn && i+1 < len(lines) {
-			if below, _ := findHeader(lines[i+1].text); below != nil {
+			if below, _ := findHeader(lines[i+1].text, s.isHeader); below != nil {
 				continue // a title that reads "Prompt"
 			}
 		}
-		if header != nil && s.mayBeProse(l.text, header, delimiter) {
-			return nil, s.at(l.number, fmt.Errorf("%s may be a header or a prompt: end the file's name in .csv if it is a header%s", quote(l.text), plainTextHint))
+		if s.schema.prompt == nil && !s.hasExtension(".csv", ".tsv") {
+			// "Rewrite the following, text, please" has the cells of a header.
+			spaced := delimiter != '\t' && strings.Contains(l.text, string(delimiter)+" ") && s.schema.traceColumns(header) < 2
+			if spaced || i > 0 && delimiter == oneColumn {
+				return nil, s.at(l.number, s.headerOrPrompt(l.text, header))
+			}
 		}
-		if header != nil {
-			return s.table(lines[:i], l.number, header, delimiter, notes)
+		table := &tableReader{source: s, headerLine: l.number, delimiter: delimiter, header: header, notes: notes}
+		return table, table.skipHeader(lines)
+	}
+	err = s.checkPlainText(lines)
+	if err != nil || s.schema.trace {
+		if table := s.likelyTable(lines, notes); table != nil {
+			return table, table.skipHeader(lines)
 		}
 	}
-	return &lineReader{source: s}, s.checkPlainText(lines)
+	return &lineReader{source: s}, err
+}
+
+func (s *source) headerOrPrompt(line string, header fields) error {
+	if s.schema.trace {
+		return errPromptsNotTrace
+	}
+	f, _ := header.find(promptNames...)
+	return fmt.Errorf("%s may be a header or a prompt: pass fixtures.PromptFields(%s) if it is a header%s",
+		quote(line), quote(cmp.Or(f, &header[0]).label), s.plainTextHint())
 }
 
 func (s *source) startsAsJSON(lines []headLine) bool {
@@ -122,8 +154,8 @@ func (f File) hasExtension(extensions ...string) bool {
 	return slices.Contains(extensions, path.Ext(strings.TrimSuffix(strings.ToLower(f.Path), ".gz")))
 }
 
-// findHeader returns the columns if the line names a prompt, or at least two of a trace's columns.
-func findHeader(line string) (fields, byte) {
+// findHeader returns the cells of the line, cut at the first delimiter that makes them a header.
+func findHeader(line string, isHeader func(cells fields, line string, delimiter byte) bool) (fields, byte) {
 	for _, delimiter := range []byte(delimiters + string(oneColumn)) {
 		cells := splitLine(line, delimiter)
 		if len(cells) < 2 && delimiter != oneColumn {
@@ -133,45 +165,70 @@ func findHeader(line string) (fields, byte) {
 		for i, c := range cells {
 			header[i] = field{label: c, name: fold(c)}
 		}
-		// "Read this, text, and tell me what you think of it." is a sentence, and "Text?" a question.
-		sentence := slices.ContainsFunc(cells, func(c string) bool { return !columnName.MatchString(c) }) &&
-			(len(cells) == 1 || strings.Contains(line, string(delimiter)+" "))
-		if header.traceColumns() >= 2 || header.has(promptNames...) && !sentence {
+		if isHeader(header, line, delimiter) {
 			return header, delimiter
 		}
 	}
 	return nil, 0
 }
 
-// mayBeProse reports whether a header of prompts is spaced like "Rewrite the following, text, please".
-func (s *source) mayBeProse(line string, header fields, delimiter byte) bool {
-	return delimiter != '\t' && strings.Contains(line, string(delimiter)+" ") && header.traceColumns() < 2 && !s.hasExtension(".csv", ".tsv")
+// isHeader reports whether the cells make a file a table, even one that could be read as plain text.
+func (s *source) isHeader(cells fields, line string, delimiter byte) bool {
+	if s.schema.prompt != nil {
+		return s.schema.hasPrompt(cells)
+	}
+	// "Read this, text, and tell me what you think of it." is a sentence, and "Text?" a question.
+	sentence := slices.ContainsFunc(cells, func(c field) bool { return !columnName.MatchString(c.label) }) &&
+		(len(cells) == 1 || strings.Contains(line, string(delimiter)+" "))
+	columns := s.schema.traceColumns(cells)
+	return columns == 3 || cells.has(promptNames...) && (!sentence || columns == 2)
 }
 
-// table moves past the header, which is on the given line.
-func (s *source) table(title []headLine, line int, header fields, delimiter byte, notes Notes) (recordReader, error) {
-	if len(title) > 0 && delimiter == oneColumn && !s.hasExtension(".csv", ".tsv") {
-		return nil, s.at(line, fmt.Errorf("%s may be a header under a title, or a prompt: remove the lines above it%s", quote(header[0].label), plainTextHint))
+// likelyTable looks for a header with any known name, in a file that is not plain text. Names such as "question" are
+// also common in text and in cells, so the header has to be wider than every line above it.
+func (s *source) likelyTable(lines []headLine, notes *Notes) *tableReader {
+	for i, l := range lines {
+		header, delimiter := findHeader(l.text, func(cells fields, _ string, delimiter byte) bool {
+			asWide := func(above headLine) bool {
+				return filled(splitLine(above.text, delimiter)) >= filled(splitLine(l.text, delimiter))
+			}
+			known := s.schema.hasPrompt(cells) || s.schema.traceColumns(cells) >= 2 || s.schema.trace && s.schema.traceColumns(cells) > 0
+			return known && (len(cells) > 1 || s.hasExtension(".csv", ".tsv")) && !slices.ContainsFunc(lines[:i], asWide)
+		})
+		if header != nil {
+			return &tableReader{source: s, headerLine: l.number, delimiter: delimiter, header: header, notes: notes}
+		}
 	}
-	for _, l := range title {
+	return nil
+}
+
+// skipHeader moves past the header and any title above it.
+func (r *tableReader) skipHeader(lines []headLine) error {
+	for _, l := range lines {
+		if l.number == r.headerLine {
+			break
+		}
 		if numericRow.MatchString(l.text) {
-			return nil, s.at(l.number, fmt.Errorf("a row of data is above the header on line %d: move the header to the top", line))
+			return r.at(l.number, fmt.Errorf("a row of data is above the header on line %d: move the header to the top", r.headerLine))
 		}
 		if strings.Trim(l.text, delimiters+` "`) != "" {
-			notes.add("skipped lines above the header", 1)
+			r.notes.add("skipped lines above the header")
 		}
 	}
-	for s.line <= line {
-		if _, err := s.readLine(); err != nil {
-			return nil, err
+	for r.line <= r.headerLine {
+		if _, err := r.readLine(); err != nil {
+			return err
 		}
 	}
-	return &tableReader{source: s, delimiter: delimiter, header: header, notes: notes}, nil
+	return nil
 }
 
 // checkPlainText refuses a file that was meant as something else.
 func (s *source) checkPlainText(lines []headLine) error {
-	const columns = `name a column "prompt" for prompts, or "timestamp_ms", "input_tokens" and "output_tokens" for a trace`
+	remedy := "name the prompt's column with fixtures.PromptFields"
+	if s.schema.trace {
+		remedy = "name its columns with fixtures.TimeColumn, fixtures.InputColumn and fixtures.OutputColumn"
+	}
 	first := lines[0]
 	for _, l := range lines[:len(lines)-1] { // the last may be cut inside a character
 		if err := checkText(l.text); err != nil {
@@ -180,12 +237,15 @@ func (s *source) checkPlainText(lines []headLine) error {
 	}
 	switch {
 	case markup.MatchString(strings.TrimSpace(first.text)):
-		return s.at(first.number, errors.New("this is a web page or XML: fetch the raw file of JSON, JSON Lines or CSV"+plainTextHint))
+		return s.at(first.number, errors.New("this is a web page or XML: fetch the raw file of JSON, JSON Lines or CSV"+s.plainTextHint()))
 	case s.hasExtension(".json", ".jsonl", ".ndjson"):
-		return s.at(first.number, fmt.Errorf("broken JSON: the file starts with %s: start it with { or [%s", quote(first.text), plainTextHint))
+		return s.at(first.number, fmt.Errorf("broken JSON: the file starts with %s: start it with { or [%s", quote(first.text), s.plainTextHint()))
+	case s.schema.prompt != nil:
+		header, _ := findHeader(first.text, func(fields, string, byte) bool { return true })
+		return s.at(first.number, fmt.Errorf("%w; if each line is a prompt, remove that option", s.schema.prompt[0].notFound(header.labels())))
 	case s.hasExtension(".csv", ".tsv") || looksLikeTable(lines):
-		return s.at(first.number, fmt.Errorf("this looks like a table, but no header that can be used is in its first %d lines, which start with %s: %s%s",
-			headLines, quote(first.text), columns, plainTextHint))
+		return s.at(first.number, fmt.Errorf("this looks like a table, but its first %d lines, which start with %s, have no header that is known: add a header if it has none, and %s%s",
+			headLines, quote(first.text), remedy, s.plainTextHint()))
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ var (
 // of the file. That takes another pass, so it waits for the first such cell.
 type style struct {
 	file      File
+	schema    *schema
 	delimiter byte // 0 for JSON
 
 	surveyed             bool
@@ -26,11 +27,11 @@ type style struct {
 	manyDates            bool
 }
 
-func styleOf(f File, records recordReader) *style {
+func styleOf(s *source, records recordReader) *style {
 	if table, ok := records.(*tableReader); ok {
-		return &style{file: f, delimiter: table.delimiter}
+		return &style{file: s.File, schema: s.schema, delimiter: table.delimiter}
 	}
-	return &style{file: f}
+	return &style{file: s.File, schema: s.schema}
 }
 
 func (st *style) survey() error {
@@ -38,14 +39,14 @@ func (st *style) survey() error {
 		return st.err
 	}
 	st.surveyed = true
-	s, err := st.file.open()
+	s, err := st.file.open(st.schema)
 	if err != nil {
 		st.err = err
 		return err
 	}
 	defer s.Close()
 	// A fault ends the survey quietly, and is reported when the main pass reaches it.
-	records, err := s.records(Notes{})
+	records, err := s.records(&Notes{})
 	for err == nil {
 		var rec record
 		if rec, err = records.next(); err == nil {
@@ -56,8 +57,8 @@ func (st *style) survey() error {
 }
 
 func (st *style) observe(fs fields) {
-	for i, names := range [][]string{timeNames, inputNames, outputNames, limitNames} {
-		f, _ := fs.find(names...)
+	for i, c := range []column{st.schema.time, st.schema.input, st.schema.output, st.schema.limit} {
+		f, _ := fs.find(c.names...)
 		if f == nil {
 			continue
 		}

@@ -17,11 +17,10 @@ var (
 	errWideRow    = fmt.Errorf("a row has more than the limit of %d cells: look for missing line breaks", maxColumns)
 )
 
-// splitRow cuts a row into cells, and calls more for the next line while a quote is open.
+// splitRow appends the cells of a row to cells, and calls more for the next line while a quote is open.
 // encoding/csv has no bound on a row, and takes a quote inside a bare cell only together with a quote
 // that is never closed, which swallows the rest of the file.
-func splitRow(line string, delimiter byte, more func() (string, error)) ([]string, error) {
-	var cells []string
+func splitRow(cells []string, line string, delimiter byte, more func() (string, error)) ([]string, error) {
 	for len(cells) < maxColumns {
 		rest, quoted := strings.CutPrefix(strings.TrimLeft(line, " "), `"`)
 		var cell strings.Builder
@@ -66,16 +65,20 @@ func splitRow(line string, delimiter byte, more func() (string, error)) ([]strin
 
 // splitLine cuts a row that has to fit one line, or returns nil.
 func splitLine(line string, delimiter byte) []string {
-	cells, _ := splitRow(line, delimiter, func() (string, error) { return "", errOpenQuote })
+	cells, _ := splitRow(nil, line, delimiter, func() (string, error) { return "", errOpenQuote })
 	return cells
 }
 
 // A tableReader reads the rows under a header.
 type tableReader struct {
 	*source
-	delimiter byte
-	header    fields
-	notes     Notes
+	headerLine int
+	delimiter  byte
+	header     fields
+	notes      *Notes
+
+	cells []string // reused from row to row
+	row   fields
 }
 
 func (*tableReader) syntax() string { return "CSV" }
@@ -95,14 +98,15 @@ func (r *tableReader) next() (record, error) {
 			return record{}, r.at(line, fmt.Errorf("the header has %d cells and this row has %d: give it one for each column, and put a cell that holds %q in quotes",
 				len(r.header), len(cells), r.delimiter))
 		}
-		row := slices.Clone(r.header)
+		r.row = append(r.row[:0], r.header...)
+		row := r.row
 		repeat := len(row) > 1
 		for i := range min(len(row), len(cells)) {
 			row[i].raw = cells[i]
 			repeat = repeat && cells[i] == row[i].label
 		}
 		if repeat {
-			r.notes.add("skipped repeats of the header", 1)
+			r.notes.add("skipped repeats of the header")
 			continue
 		}
 		return record{line, row}, nil
@@ -116,7 +120,7 @@ func (r *tableReader) readRow() ([]string, error) {
 		return nil, err
 	}
 	size := len(line)
-	cells, err := splitRow(line, r.delimiter, func() (string, error) {
+	r.cells, err = splitRow(r.cells[:0], line, r.delimiter, func() (string, error) {
 		line, err := r.readLine()
 		if errors.Is(err, io.EOF) {
 			return "", errOpenQuote
@@ -129,11 +133,16 @@ func (r *tableReader) readRow() ([]string, error) {
 	if _, placed := errors.AsType[*Error](err); err != nil && !placed {
 		err = r.at(start, err)
 	}
-	return cells, err
+	return r.cells, err
 }
 
 func blank(cells []string) bool {
 	return !slices.ContainsFunc(cells, func(c string) bool { return strings.TrimSpace(c) != "" })
+}
+
+// filled counts the cells that are not empty.
+func filled(cells []string) int {
+	return len(slices.DeleteFunc(cells, func(c string) bool { return c == "" }))
 }
 
 func (fs fields) named() bool {
@@ -159,7 +168,7 @@ func (r *lineReader) next() (record, error) {
 			continue
 		}
 		if !r.forced && looksLikeJSON(line) {
-			return record{}, r.at(n, errors.New("this line looks like JSON, but the file does not start as JSON: mend its start"+plainTextHint))
+			return record{}, r.at(n, errors.New("this line looks like JSON, but the file does not start as JSON: fix its start"+r.plainTextHint()))
 		}
 		return record{n, fields{{label: "prompt", name: "prompt", raw: line}}}, nil
 	}

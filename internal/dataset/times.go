@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
@@ -15,8 +14,8 @@ import (
 const zoneName = `(?: [a-z]{3,5}| [-+]\d\d(?:\d\d)?| \([a-z ]+\)|\[[\w/+-]+\])?`
 
 var (
-	errNotTime = errors.New("is not a time: write it as in 2024-05-12 18:17:03.250, with an offset such as +02:00 if it is not UTC, or as a number")
-	errNoUnit  = errors.New(`is a number with no unit: name the column "timestamp_s" or "timestamp_ms", or pass fixtures.TimeUnit`)
+	errNotTime = errors.New("is not a time: write it as in 2024-05-12 18:17:03.250, with an offset such as +02:00 if it is not UTC, or as a number; if the time is in another column, name that with fixtures.TimeColumn")
+	errNoUnit  = errors.New(`is a number with no unit: give the unit with fixtures.TimeUnit, as in fixtures.TimeUnit(time.Second) if it counts seconds`)
 	errFarTime = errors.New("is too far from zero, or from the year 1970: check the value and its unit")
 
 	// The groups are the date, hour, minute, second, fraction, half of the day, and the offset's sign, hours and minutes.
@@ -26,8 +25,9 @@ var (
 	yearFirst = regexp.MustCompile(`^(\d{4})[-/.](\d\d?)[-/.](\d\d?)$`)
 	yearLast  = regexp.MustCompile(`^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)$`)
 
-	namedMonths = []string{"2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "2 Jan 06", "2006 Jan 2", "20060102"}
-	dateMarks   = strings.NewReplacer(",", "", ".", "", "-", " ", "/", " ")
+	usualLayouts = []string{time.DateTime, "2006-01-02 15:04:05Z07:00", time.RFC3339, "2006-01-02T15:04:05"}
+	namedMonths  = []string{"2 Jan 2006", "2 January 2006", "Jan 2 2006", "January 2 2006", "2 Jan 06", "2006 Jan 2", "20060102"}
+	dateMarks    = strings.NewReplacer(",", "", ".", "", "-", " ", "/", " ")
 )
 
 // Instants stay within half of the range of int64, so that the gap between any two fits.
@@ -38,12 +38,13 @@ type clock struct {
 	style  *style
 	unit   time.Duration // chosen by the user, or 0
 	format format
-	notes  Notes
+	notes  *Notes
 
 	// What the earlier rows were like. Numbers and dates have no common origin.
 	sawNumber, sawDate bool
 	sawUnit            time.Duration
 	rounding           rounding
+	layout             int // index in usualLayouts of the last date
 }
 
 // String says how the times were read.
@@ -70,7 +71,7 @@ func (c *clock) read(f *field, stated time.Duration) (int64, error) {
 func (c *clock) parse(f *field, stated time.Duration) (int64, error) {
 	s := strings.TrimSpace(f.scalar())
 	if !strings.Contains(s, ":") {
-		n, err := f.number(c.style.timeMark)
+		n, err := c.number(f, s)
 		if err == nil {
 			c.sawNumber = true
 			ns, err := c.scale(n, stated)
@@ -94,14 +95,23 @@ func (c *clock) parse(f *field, stated time.Duration) (int64, error) {
 	return t.UnixNano(), nil
 }
 
-func (c *clock) scale(n *big.Rat, stated time.Duration) (int64, error) {
+// number reads the field, whose text is s. Plain digits take a short cut, since traces have millions of rows.
+func (c *clock) number(f *field, s string) (decimal, error) {
+	if d, ok := parseDigits(s); ok && (d.scale == 1 || c.style.pointIsUsual() || !doubtfulNumber.MatchString(s)) {
+		return d, nil
+	}
+	n, err := f.number(c.style.timeMark)
+	return decimal{exact: n}, err
+}
+
+func (c *clock) scale(n decimal, stated time.Duration) (int64, error) {
 	unit := cmp.Or(c.unit, stated)
 	if unit == 0 {
-		unix := unixUnit(n)
+		unix := unixUnit(n.float())
 		if unit = cmp.Or(c.format.unit, unix); c.sawUnit == 0 && unix != 0 && unix != unit {
 			return 0, fmt.Errorf("looks like a Unix time in units of %v, but this format counts in units of %v: pass fixtures.TimeUnit to say which", unix, unit)
 		}
-		if c.format.whole && !n.IsInt() && unix != unit {
+		if c.format.whole && !n.isWhole() && unix != unit {
 			return 0, fmt.Errorf("has a fraction, so it may be in seconds, though %s counts whole units of %v: pass fixtures.TimeUnit to say which", c.format.name, unit)
 		}
 	}
@@ -112,17 +122,15 @@ func (c *clock) scale(n *big.Rat, stated time.Duration) (int64, error) {
 		return 0, fmt.Errorf("is in units of %v, and the times above it in units of %v: use one unit throughout", unit, c.sawUnit)
 	}
 	c.sawUnit = unit
-	// To the nearest nanosecond: exports write 0.3 as 0.29999999999999999.
-	ns, err := strconv.ParseInt(n.Mul(n, big.NewRat(int64(unit), 1)).FloatString(0), 10, 64)
-	if err != nil || ns > maxInstant || ns < -maxInstant {
+	ns, ok := n.times(unit)
+	if !ok || ns > maxInstant || ns < -maxInstant {
 		return 0, errFarTime
 	}
 	return ns, nil
 }
 
-// unixUnit returns the unit in which n is a Unix time between 2014 and 2049, or 0.
-func unixUnit(n *big.Rat) time.Duration {
-	v, _ := n.Float64()
+// unixUnit returns the unit in which v is a Unix time between 2014 and 2049, or 0.
+func unixUnit(v float64) time.Duration {
 	for unit := time.Nanosecond; unit <= time.Second; unit *= 1000 {
 		if seconds := v * unit.Seconds(); 1.4e9 <= seconds && seconds <= 2.5e9 {
 			return unit
@@ -134,10 +142,11 @@ func unixUnit(n *big.Rat) time.Duration {
 // parseDate reads a date and a time of day. With no offset it is UTC.
 func (c *clock) parseDate(s string) (time.Time, error) {
 	// The usual spellings first: the general way is ten times slower, and traces have millions of rows.
-	for _, layout := range []string{time.DateTime, "2006-01-02 15:04:05Z07:00", time.RFC3339} {
-		if t, err := time.Parse(layout, s); err == nil {
+	for range usualLayouts {
+		if t, err := time.Parse(usualLayouts[c.layout], s); err == nil {
 			return t, nil
 		}
+		c.layout = (c.layout + 1) % len(usualLayouts)
 	}
 	m := dateTime.FindStringSubmatch(s)
 	if m == nil {
@@ -164,7 +173,7 @@ func (c *clock) parseDate(s string) (time.Time, error) {
 		offset = -offset
 	}
 	if m[4] == "" {
-		c.notes.add("times with no seconds, so that a minute's requests arrive at once", 1)
+		c.notes.add("times with no seconds, so that a minute's requests arrive at once")
 	}
 	nanos := atoi((m[5] + "000000000")[:9])
 	return time.Date(day.Year(), day.Month(), day.Day(), hour, minute-offset, second, nanos, time.UTC), nil

@@ -16,7 +16,7 @@ type Row struct {
 	At            time.Duration
 	Input, Output int
 	Part          string
-	// Blocks names the input's first blocks of BlockTokens. The last may be cut short.
+	// Blocks names the input's first blocks of Trace.BlockSize tokens. The last may be cut short.
 	Blocks []uint64
 }
 
@@ -26,29 +26,38 @@ type Trace struct {
 	Notes Notes
 	// Format says what the file and its times were taken for.
 	Format string
+	// BlockSize is the number of tokens that each of a row's Blocks stands for.
+	BlockSize int
 }
 
 // TraceOptions say how to read a trace. The zero value takes it as it is.
 type TraceOptions struct {
-	From, To   time.Duration // keep [From, To) after the earliest request; a To of 0 is the end
-	Speedup    float64
-	Context    int // at most this many tokens in a request and its reply; at least 2
-	TimeUnit   time.Duration
-	PartColumn string
+	From, To  time.Duration // keep [From, To) after the earliest request; a To of 0 is the end
+	Speedup   float64
+	Context   int // at most this many tokens in a request and its reply; at least 2
+	TimeUnit  time.Duration
+	BlockSize int
+
+	// Names to use in place of the usual ones.
+	TimeColumn, InputColumn, OutputColumn, PartColumn string
 }
 
 // ReadTrace reads a whole trace. It holds only the rows inside the window.
 func ReadTrace(f File, o TraceOptions) (*Trace, error) {
 	// The window is placed from the earliest row, which is nearly always the first.
 	p := tracePass{file: f, options: o, earliest: math.MaxInt64}
-	if err := p.read(); err != nil {
-		return nil, err
-	}
-	if p.misplaced {
-		p = tracePass{file: f, options: o, earliest: p.earliest}
+	for {
 		if err := p.read(); err != nil {
 			return nil, err
 		}
+		if !p.misplaced && !p.countOnly {
+			break
+		}
+		next := tracePass{file: f, options: o, earliest: p.earliest}
+		if !p.misplaced {
+			next.Rows, next.counted = make([]Row, 0, p.kept), true
+		}
+		p = next
 	}
 	switch {
 	case p.usable == 0:
@@ -72,16 +81,16 @@ func ReadTrace(f File, o TraceOptions) (*Trace, error) {
 			}
 			row.At = time.Duration(at)
 		}
-		if len(row.Blocks) > blocksIn(row.Input) {
-			t.Notes.add("requests with more hash_ids than their input has blocks", 1)
+		if len(row.Blocks) > blocksIn(row.Input, t.BlockSize) {
+			t.Notes.add("requests with more hash_ids than their input has blocks (if the blocks are smaller, pass fixtures.BlockSize)")
 		}
 		if o.Context > 0 && row.Input+row.Output > o.Context {
-			t.Notes.add(fmt.Sprintf("requests clipped to %d tokens", o.Context), 1)
+			t.Notes.add(fmt.Sprintf("requests clipped to %d tokens", o.Context))
 			// The reply sets how long a request runs, so the prompt gives way first, down to half of the context.
 			row.Output = min(row.Output, max(o.Context-row.Input, o.Context/2))
 			row.Input = o.Context - row.Output
 		}
-		row.Blocks = row.Blocks[:min(len(row.Blocks), blocksIn(row.Input))]
+		row.Blocks = row.Blocks[:min(len(row.Blocks), blocksIn(row.Input, t.BlockSize))]
 	}
 	return t, nil
 }
@@ -92,19 +101,25 @@ type tracePass struct {
 	file    File
 	options TraceOptions
 
-	usable           int
+	usable, kept     int
 	earliest, latest time.Duration
 	misplaced        bool // the window moved after rows were tested against it
+
+	// A long trace is counted before it is held, so that one over the limit is refused in little memory.
+	countOnly bool // this pass has stopped holding rows
+	counted   bool // an earlier pass has counted them
 }
 
 func (p *tracePass) read() error {
-	s, err := p.file.open()
+	schema := newSchema(PromptOptions{}, p.options)
+	schema.trace = true
+	s, err := p.file.open(schema)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	p.Notes, p.latest = Notes{}, math.MinInt64
-	records, err := s.records(p.Notes)
+	p.latest = math.MinInt64
+	records, err := s.records(&p.Notes)
 	if err != nil {
 		return err
 	}
@@ -112,46 +127,48 @@ func (p *tracePass) read() error {
 	case *lineReader:
 		return s.at(s.line, errPromptsNotTrace)
 	case *tableReader:
-		if err := checkTraceColumns(r.header); err != nil {
-			return s.at(s.line-1, err)
+		if err := schema.checkTraceColumns(r.header); err != nil {
+			return s.at(r.headerLine, err)
 		}
 	}
-	rows := rowReader{
-		clock:      clock{style: styleOf(p.file, records), unit: p.options.TimeUnit, notes: p.Notes},
-		partColumn: p.options.PartColumn,
-		parts:      map[string]string{},
-		maxParts:   s.limit().parts,
-	}
-	for {
+	rows := newRowReader(s, styleOf(s, records), p.options, &p.Notes)
+	var noSizes error // from the first record, if no record has both sizes
+	for first := true; ; first = false {
 		rec, err := records.next()
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
 		}
-		row, err := rows.row(rec.fields)
-		if err == nil {
-			err = p.add(row)
-		}
-		if err != nil {
+		if err := p.add(rows, rec.fields); err != nil {
 			return s.at(rec.line, err)
 		}
+		if first && !rows.sawSizes {
+			noSizes = s.at(rec.line, schema.checkTraceColumns(rec.fields))
+		}
+	}
+	if !rows.sawSizes && noSizes != nil {
+		return noSizes
 	}
 	if err := rows.clock.rounding.err(); err != nil {
 		return s.at(0, err)
 	}
+	p.BlockSize = rows.blockSize()
 	p.Format = strings.TrimSpace(fmt.Sprintf("%s %s, %v", rows.clock.format.name, records.syntax(), &rows.clock))
+	if p.BlockSize != defaultBlock {
+		p.Format += fmt.Sprintf(", blocks of %d tokens", p.BlockSize)
+	}
 	return nil
 }
 
-func (p *tracePass) add(row Row) error {
-	switch {
-	case row.Output == 0:
-		p.Notes.add("skipped failed requests (no output tokens)", 1)
+// add keeps, skips or only counts the row of one record.
+func (p *tracePass) add(rows *rowReader, fs fields) error {
+	row, err := rows.timeAndSizes(fs)
+	if reason, ok := errors.AsType[skip](err); ok {
+		p.Notes.add("skipped " + string(reason))
 		return nil
-	case row.Input == 0:
-		p.Notes.add("skipped requests with no input tokens", 1)
-		return nil
+	} else if err != nil {
+		return err
 	}
 	from, to := p.options.From, p.options.To
 	if row.At < p.earliest {
@@ -160,14 +177,30 @@ func (p *tracePass) add(row Row) error {
 	}
 	p.latest = max(p.latest, row.At)
 	p.usable++
-	switch at := row.At - p.earliest; {
-	case p.misplaced: // this pass now only looks for the earliest row
-	case at < from || to != 0 && at >= to:
-		p.Notes.add("requests outside the window", 1)
-	case len(p.Rows) == p.file.limit().rows:
-		return fmt.Errorf("the trace has more than the limit of %d requests: take a part of it with fixtures.Window", len(p.Rows))
-	default:
-		p.Rows = append(p.Rows, row)
+	if p.misplaced { // this pass now only looks for the earliest row
+		return nil
 	}
+	if at := row.At - p.earliest; at < from || to != 0 && at >= to {
+		p.Notes.add("requests outside the window")
+		return nil
+	}
+	limit := p.file.limit().rows
+	if p.kept++; p.kept > limit {
+		return fmt.Errorf("the trace has more than the limit of %d requests: take a part of it with fixtures.Window", limit)
+	}
+	if p.kept == 1+limit/20 && !p.counted && p.file.canReread() {
+		p.countOnly, p.Rows = true, nil
+	}
+	if p.countOnly {
+		return nil
+	}
+	if row.Part, err = rows.part(fs); err != nil {
+		return err
+	}
+	if row.Blocks, err = rows.blocks(fs, row.Input); err != nil {
+		return err
+	}
+	p.Notes.addUnused(fs)
+	p.Rows = append(p.Rows, row)
 	return nil
 }

@@ -29,7 +29,7 @@ func readTrace(t *testing.T, content string, o TraceOptions) *Trace {
 	return trace
 }
 
-func column[T any](trace *Trace, of func(Row) T) string {
+func columnOf[T any](trace *Trace, of func(Row) T) string {
 	var all []T
 	for _, row := range trace.Rows {
 		all = append(all, of(row))
@@ -37,10 +37,10 @@ func column[T any](trace *Trace, of func(Row) T) string {
 	return fmt.Sprint(all)
 }
 
-func times(trace *Trace) string { return column(trace, func(r Row) time.Duration { return r.At }) }
+func times(trace *Trace) string { return columnOf(trace, func(r Row) time.Duration { return r.At }) }
 
 func tokens(trace *Trace) string {
-	return column(trace, func(r Row) string { return fmt.Sprint(r.Input, "/", r.Output) })
+	return columnOf(trace, func(r Row) string { return fmt.Sprint(r.Input, "/", r.Output) })
 }
 
 func TestTraceSamples(t *testing.T) {
@@ -51,10 +51,10 @@ func TestTraceSamples(t *testing.T) {
 		assert.Equal(t, sampleTokens, tokens(traces[file]), file)
 	}
 	part := func(r Row) string { return r.Part }
-	assert.Equal(t, "[[0 1 2] [0 3] [0 1] [4]]", column(traces["mooncake.jsonl"], func(r Row) []uint64 { return r.Blocks }))
-	assert.Equal(t, "[chat chat résumé chat]", column(traces["parts.csv"], part))
-	assert.Equal(t, Notes{"skipped failed requests (no output tokens)": 1}, traces["burstgpt.csv"].Notes)
-	assert.Equal(t, "[large small large small]", column(readTrace(t, sample(t, "burstgpt.csv"), TraceOptions{PartColumn: "model"}), part))
+	assert.Equal(t, "[[0 1 2] [0 3] [0 1] [4]]", columnOf(traces["mooncake.jsonl"], func(r Row) []uint64 { return r.Blocks }))
+	assert.Equal(t, "[chat chat résumé chat]", columnOf(traces["parts.csv"], part))
+	assert.Equal(t, map[string]int{"skipped failed requests (no output tokens)": 1}, traces["burstgpt.csv"].Notes.reasons)
+	assert.Equal(t, "[large small large small]", columnOf(readTrace(t, sample(t, "burstgpt.csv"), TraceOptions{PartColumn: "model"}), part))
 }
 
 func TestSpreadsheetsGiveTheSameTrace(t *testing.T) {
@@ -152,14 +152,14 @@ func TestTraceOptions(t *testing.T) {
 	content := sample(t, "mooncake.jsonl")
 	window := readTrace(t, content, TraceOptions{From: time.Second, To: 61 * time.Second, Speedup: 2})
 	assert.Equal(t, "[125ms]", times(window))
-	assert.Equal(t, Notes{"requests outside the window": 3}, window.Notes)
+	assert.Equal(t, map[string]int{"requests outside the window": 3}, window.Notes.reasons)
 
 	assert.Equal(t, "[0s 0s 20m50s 16h56m40s]", times(readTrace(t, content, TraceOptions{TimeUnit: time.Second})))
 
 	clipped := readTrace(t, content, TraceOptions{Context: 608})
 	assert.Equal(t, "[568/40 600/8 304/304 30/5]", tokens(clipped))
 	assert.Equal(t, []uint64{0, 1}, clipped.Rows[0].Blocks)
-	assert.Equal(t, Notes{"requests clipped to 608 tokens": 2}, clipped.Notes)
+	assert.Equal(t, map[string]int{"requests clipped to 608 tokens": 2}, clipped.Notes.reasons)
 	assert.Equal(t, "[10/90]", tokens(readTrace(t, burstHeader+"0,10,500", TraceOptions{Context: 100})))
 }
 
@@ -174,7 +174,7 @@ func TestAWindowIsTheSameInAnyOrderOfRows(t *testing.T) {
 		}
 		trace := readTrace(t, content, TraceOptions{From: time.Duration(from) * time.Second, To: time.Duration(to) * time.Second})
 		require.Len(t, trace.Rows, to-from)
-		require.Equal(t, 20-(to-from), trace.Notes["requests outside the window"])
+		require.Equal(t, 20-(to-from), trace.Notes.reasons["requests outside the window"])
 		for i, row := range trace.Rows {
 			require.Equal(t, Row{At: time.Duration(i) * time.Second, Input: 1 + from + i, Output: 1}, row)
 		}
@@ -186,7 +186,7 @@ func TestBrokenTraces(t *testing.T) {
 	for content, want := range map[string]string{
 		burstHeader:                                                      "f: the trace has no requests",
 		burstHeader + "1,5,0\n2,0,5":                                     "f: the trace has no requests; skipped failed requests (no output tokens): 1; skipped requests with no input tokens: 1",
-		"Title\nTimestamp,Request tokens\n1,2":                           `f:2: found "Timestamp", "Request tokens": a trace also needs the output's tokens`,
+		"Title\nTimestamp,Request tokens\n1,2":                           `f:2: found "Timestamp", "Request tokens", which lack a usual name for a column of a trace: name the output's tokens`,
 		"1,2,3\n" + burstHeader + "4,5,6":                                "f:1: a row of data is above the header on line 2",
 		"1,2,3\n4,5,6":                                                   "f:1: this looks like a table",
 		burstHeader + "1,2,3\n\n4,5":                                     "f:4: the header has 3 cells and this row has 2",
@@ -194,7 +194,7 @@ func TestBrokenTraces(t *testing.T) {
 		burstHeader + "1,-2,3":                                           `f:2: the value "-2" of "Request tokens" is not a count of tokens`,
 		burstHeader + "1,2.5,3":                                          "is not a count of tokens",
 		burstHeader + "1,2.500,3":                                        "is not a count of tokens",
-		burstHeader + "1,,3":                                             "is not a count of tokens",
+		burstHeader + "1,x,3":                                            "is not a count of tokens",
 		burstHeader + "1,99999999999999999999,3":                         "is over the limit of 20000000 tokens",
 		burstHeader + "NaN,2,3":                                          `f:2: the value "NaN" of "Timestamp" is not a time`,
 		burstHeader + "1e30,2,3":                                         "is too far from zero",
@@ -211,9 +211,9 @@ func TestBrokenTraces(t *testing.T) {
 		azureHeader + "01/05/2024 10:00;2;3\n02/05/2024 10:00;2;3":       "f:2: the value \"01/05/2024 10:00\" of \"TIMESTAMP\" may have the day or the month first",
 		"times,input_tokens,output_tokens\n1,2,3":                        "is a number with no unit",
 		"timestamp,input_length,output_length,hash_ids\n1715000000,2,3,": "looks like a Unix time in units of 1s",
-		mooncake + "}\n" + `{"timestamp":1,"input_length":2}`:            "f:2: found \"timestamp\", \"input_length\": a trace also needs",
+		mooncake + "}\n" + `{"input_length":2,"output_length":1}`:        "f:2: found \"input_length\", \"output_length\", which lack",
 		mooncake + `,"hash_ids":[1.5]}`:                                  "is not a list of whole numbers",
-		mooncake + `,"hash_ids":[` + strings.Repeat("1,", 20) + "1]}":    "only blocks of 512 tokens can be read",
+		mooncake + `,"hash_ids":[` + strings.Repeat("1,", 20) + "1]}":    "too many for blocks of 512 tokens",
 	} {
 		_, err := ReadTrace(inMemory(content), TraceOptions{})
 		assert.ErrorContains(t, err, want, content)
@@ -243,7 +243,7 @@ func FuzzTrace(f *testing.F) {
 		require.GreaterOrEqual(t, trace.Rows[0].At, time.Duration(0))
 		require.True(t, slices.IsSortedFunc(trace.Rows, func(a, b Row) int { return cmp.Compare(a.At, b.At) }))
 		for _, row := range trace.Rows {
-			require.True(t, row.Input > 0 && row.Output > 0 && len(row.Blocks) <= blocksIn(row.Input), "%+v", row)
+			require.True(t, row.Input > 0 && row.Output > 0 && len(row.Blocks) <= blocksIn(row.Input, trace.BlockSize), "%+v", row)
 			require.LessOrEqual(t, row.Input+row.Output, cmp.Or(o.Context, 2*MaxTokens))
 		}
 	})

@@ -1,0 +1,126 @@
+package dataset
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"math/big"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/streamslo/streamslo/internal/seed"
+)
+
+func TestUnusedFieldsAreCounted(t *testing.T) {
+	for content, want := range map[string]string{
+		`{"prompt":"a","blank":"","none":null,"tools":[]}`:                                          "",
+		`{"prompt":"a","text":"b","model":"m"}`:                                                     `"model" (1), "text" (1)`,
+		`{"prompt":"a","max_tokens":5,"output_tokens":7}`:                                           `"output_tokens" (1)`,
+		`{"prompt":"a","tools":[{"type":"web_search","name":"w"}]}`:                                 `"tools[].name" (1)`,
+		"prompt,temperature\na,1\nb,\nc,1":                                                          `"temperature" (2)`,
+		`{"prompt":"p","messages":[{"role":"user","content":"a","weight":1}]}`:                      `"messages[].weight" (1), "prompt" (1)`,
+		`{"system":"s","messages":[{"role":"system","content":"t"},{"role":"user","content":"a"}]}`: `"system" (1)`,
+		`{"page":1,"data":[{"prompt":"a","id":1},{"prompt":"b","id":2}]}`:                           `"id" (2), "page" (1)`,
+	} {
+		_, notes, err := readPrompts(inMemory(content), PromptOptions{})
+		require.NoError(t, err, content)
+		assert.Equal(t, want, strings.TrimPrefix(notes.String(), "; fields not used: "), content)
+	}
+	var many strings.Builder
+	for i := range maxUnusedNames + 7 {
+		fmt.Fprintf(&many, `{"prompt":"a","key%d":1}`, i)
+	}
+	_, notes, err := readPrompts(inMemory(many.String()), PromptOptions{})
+	require.NoError(t, err)
+	assert.True(t, strings.HasSuffix(notes.String(), ", others (7)"))
+}
+
+func TestListsInCellsAndObjects(t *testing.T) {
+	for content, want := range map[string]string{
+		"id,turns\n1,\"[\"\"a\"\", \"\"b\"\"]\"":                          "user: a | +user: b",
+		"id\tmessages\n1\t" + `[{"role": "user", "content": "a"}]` + "\n": "user: a",
+		`{"turns":[{"content":"a"},{"content":"b"}]}`:                     "user: a | +user: b",
+		`{"system":[{"type":"text","text":""}],"question":"a"}`:           "user: a",
+		`{"instruction":"Double it.","input":21}`:                         "user: Double it.\n\n21",
+	} {
+		prompts, _, err := readPrompts(inMemory(content), PromptOptions{})
+		require.NoError(t, err, content)
+		assert.Equal(t, []string{want}, transcripts(prompts))
+	}
+	_, _, err := readPrompts(inMemory("{\"requests\": [\n{\"prompt\":\n\"a\"},\n{\"prompt\": 7}]}"), PromptOptions{})
+	assert.ErrorContains(t, err, `f:4: the value "7"`)
+}
+
+func TestRowsWithNoCountAreSkipped(t *testing.T) {
+	trace := readTrace(t, burstHeader+"0,,5\n1,2,3\n2,4,NULL\n3, n/a ,5\n4,6,7", TraceOptions{})
+	assert.Equal(t, "[0s 3s] [2/3 6/7]", times(trace)+" "+tokens(trace))
+	assert.Equal(t, "; skipped requests with an empty token count: 3", trace.Notes.String())
+}
+
+func TestColumnsMayMoveBetweenRecords(t *testing.T) {
+	const first = `{"time_s":0,"input_tokens":1,"output_tokens":2}`
+	trace := readTrace(t, first+`{"output_tokens":4,"input_tokens":3,"time_s":1}`+first, TraceOptions{})
+	assert.Equal(t, "[1/2 1/2 3/4]", tokens(trace))
+	_, err := ReadTrace(inMemory("time_s,input_tokens,output_tokens,Input Tokens\n0,1,2,1\n1,1,2,5"), TraceOptions{})
+	assert.ErrorContains(t, err, "f:3: \"input_tokens\" and \"Input Tokens\" name the same thing and differ")
+}
+
+func TestALongTraceIsCountedBeforeItIsHeld(t *testing.T) {
+	content := burstHeader + "0,1,0\n"
+	for i := range 100 {
+		content += fmt.Sprintf("%d,%d,1\n", 100-i, 1+i)
+	}
+	withLimit := func(rows int, mode fs.FileMode) File {
+		l := defaultLimits
+		l.rows = rows
+		return File{FS: fstest.MapFS{"f": {Data: []byte(content), Mode: mode}}, Path: "f", limits: &l}
+	}
+	for _, o := range []TraceOptions{{}, {From: 10 * time.Second}} {
+		got, err := ReadTrace(withLimit(100, 0), o)
+		require.NoError(t, err, "skipped rows do not count towards the limit")
+		assert.Equal(t, readTrace(t, content, o), got)
+	}
+	over := tracePass{file: withLimit(99, 0)}
+	assert.ErrorContains(t, over.read(), "more than the limit of 99 requests")
+	assert.Empty(t, over.Rows)
+
+	pipe := tracePass{file: withLimit(100, fs.ModeNamedPipe)}
+	require.NoError(t, pipe.read())
+	assert.Len(t, pipe.Rows, 100, "a pipe is read once")
+}
+
+func TestPlainDigitsAgreeWithExactArithmetic(t *testing.T) {
+	r := seed.Rand(1)
+	for range 20_000 {
+		s := fmt.Sprintf("%d.%0*d", r.Uint64()>>(1+r.IntN(63)), r.IntN(19), r.Uint64()>>(1+r.IntN(63)))
+		unit := []time.Duration{1, 7, time.Microsecond, time.Second, time.Hour}[r.IntN(5)]
+		d, ok := parseDigits(s)
+		require.True(t, ok, s)
+		exact, _ := new(big.Rat).SetString(s)
+		want, wantOK := decimal{exact: exact}.times(unit)
+		got, gotOK := d.times(unit)
+		require.Equal(t, wantOK && want <= maxInstant, gotOK && got <= maxInstant, s)
+		require.True(t, !gotOK || got == want, s)
+	}
+}
+
+func FuzzSplit(f *testing.F) {
+	f.Add(`{ "a\"" : [1, {"b": "}\\"}] , "c":null,"\u00e9": {} }`)
+	f.Add("{\n}")
+	f.Fuzz(func(t *testing.T, raw string) {
+		var want map[string]json.RawMessage
+		if raw = strings.TrimSpace(raw); checkText(raw) != nil || json.Unmarshal([]byte(raw), &want) != nil || want == nil {
+			return
+		}
+		got := map[string]json.RawMessage{}
+		for _, f := range split(raw, nil, maxItems) {
+			got[f.label] = json.RawMessage(f.raw)
+		}
+		require.Equal(t, want, got)
+	})
+}

@@ -1,0 +1,146 @@
+package dataset
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// lengthLimit returns the record's length limit, or 0 if it has none.
+func (r *PromptReader) lengthLimit(fs fields, sh shape) (int, error) {
+	limits, lengths := r.schema.limit.or(sh.limit), lengthNames
+	if r.schema.limit.given != "" {
+		limits, lengths = nil, limits
+	}
+	for _, name := range limits {
+		limit, err := fs.use(name)
+		if err != nil {
+			return 0, err
+		}
+		if limit.empty() {
+			continue
+		}
+		n, err := limit.count(r.style)
+		if err == nil && n == 0 {
+			err = limit.errorf("allows no reply: give a length limit of 1 or more, or none")
+		}
+		return n, err
+	}
+	// A recorded length is 0 for a failed request, and "output_tokens" may list the tokens themselves. Neither is a fault.
+	for _, name := range lengths {
+		length, _ := fs.use(name)
+		if length.empty() {
+			continue
+		}
+		if n, err := length.count(r.style); err == nil && n > 0 {
+			return n, nil
+		}
+		r.Notes.add(fmt.Sprintf("records whose %s is not a count above 0, and sets no limit", quote(length.label)))
+	}
+	return 0, nil
+}
+
+// settings copies the fields of a JSON record that shape the reply.
+func (r *PromptReader) settings(chat *openai.ChatCompletionRequest, fs fields) error {
+	for i := range fs {
+		f := &fs[i]
+		into := setting(chat, f.name)
+		if into == nil || !f.isJSON || f.empty() {
+			continue
+		}
+		if f.name == "stop" && f.isString() {
+			chat.Stop, f.used = []string{f.scalar()}, true
+			continue
+		}
+		if f.isString() && json.Valid([]byte(f.scalar())) {
+			f.raw = strings.TrimSpace(f.scalar()) // some exports keep numbers and lists as strings
+		}
+		err := f.decode(into)
+		switch {
+		case err != nil:
+		case f.name == "tools":
+			chat.Tools, err = translateTools(chat.Tools, f)
+		case f.name == "toolchoice" && f.isObject():
+			chat.ToolChoice = translateToolChoice(chat.ToolChoice, f)
+		case f.name == "temperature" && chat.Temperature == 0:
+			r.Notes.add("records whose temperature of 0 is not sent (set it on the endpoint)")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func setting(chat *openai.ChatCompletionRequest, name string) any {
+	switch name {
+	case "tools":
+		return &chat.Tools
+	case "toolchoice":
+		return &chat.ToolChoice
+	case "paralleltoolcalls":
+		return &chat.ParallelToolCalls
+	case "responseformat":
+		return &chat.ResponseFormat
+	case "reasoningeffort":
+		return &chat.ReasoningEffort
+	case "temperature":
+		return &chat.Temperature
+	case "topp":
+		return &chat.TopP
+	case "presencepenalty":
+		return &chat.PresencePenalty
+	case "frequencypenalty":
+		return &chat.FrequencyPenalty
+	case "stop":
+		return &chat.Stop
+	}
+	return nil
+}
+
+// translateTools completes the tools that were decoded from list. Anthropic and the Responses API
+// put a function's name and schema in the tool itself, where the chat API has a "function" object.
+func translateTools(tools []openai.Tool, list *field) ([]openai.Tool, error) {
+	list.used = len(list.open()) == 0
+	kept := tools[:0]
+	for i, tool := range tools[:len(list.children)] {
+		fs := list.children[i].open()
+		_, _ = fs.use("type") // decoded already
+		_, _ = fs.use("function")
+		if tool.Function == nil && fs.has("name") && (tool.Type == "" || tool.Type == "custom" && fs.has("inputschema") || tool.Type == openai.ToolTypeFunction) {
+			fn := &openai.FunctionDefinition{}
+			into := map[string]any{"name": &fn.Name, "description": &fn.Description, "strict": &fn.Strict, "parameters": &fn.Parameters, "inputschema": &fn.Parameters}
+			for j := range fs {
+				if to := into[fs[j].name]; to != nil {
+					if err := fs[j].decode(to); err != nil {
+						return nil, err
+					}
+				}
+			}
+			tool = openai.Tool{Type: openai.ToolTypeFunction, Function: fn}
+		}
+		if tool.Type != "" || tool.Function != nil { // servers refuse an empty tool
+			kept = append(kept, tool)
+		}
+	}
+	return kept, nil
+}
+
+// translateToolChoice does the same for a choice such as {"type": "any"} or {"type": "tool", "name": "f"}.
+func translateToolChoice(choice any, f *field) any {
+	name, _ := f.open().use("name")
+	kind, _ := f.open().use("type")
+	if !name.empty() {
+		f.used = false // so that its other members are counted
+		return openai.ToolChoice{Type: openai.ToolTypeFunction, Function: openai.ToolFunction{Name: name.scalar()}}
+	}
+	if !kind.empty() {
+		if mode, ok := map[string]string{"auto": "auto", "any": "required", "none": "none"}[kind.scalar()]; ok {
+			f.used = false
+			return mode
+		}
+	}
+	return choice
+}

@@ -1,0 +1,209 @@
+package dataset
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	openai "github.com/sashabaranov/go-openai"
+)
+
+// prompt turns one record into a request.
+func (r *PromptReader) prompt(fs fields) (Prompt, error) {
+	fs, err := r.request(fs)
+	if err != nil {
+		return Prompt{}, err
+	}
+	r.markSeen(fs)
+	sh, parts, err := r.findPrompt(fs)
+	if err != nil {
+		return Prompt{}, err
+	}
+	var p Prompt
+	if len(parts) == 1 && (sh.list || parts[0].isArray()) {
+		p, err = r.conversation(parts[0], sh.userTurns)
+	} else {
+		p, err = joinTexts(parts)
+	}
+	if _, skipped := errors.AsType[skip](err); err != nil && !skipped && parts[0].isJSON && r.schema.prompt == nil {
+		return Prompt{}, fmt.Errorf("%w; or %s", err, promptFieldsHint(fs))
+	} else if err != nil {
+		return Prompt{}, err
+	}
+	if err := r.addSystem(&p.Chat, fs, sh); err != nil {
+		return Prompt{}, err
+	}
+	if p.Chat.MaxCompletionTokens, err = r.lengthLimit(fs, sh); err != nil {
+		return Prompt{}, err
+	}
+	return p, r.settings(&p.Chat, fs)
+}
+
+// request returns the request inside a line of a batch file, and any other record as it is.
+func (r *PromptReader) request(fs fields) (fields, error) {
+	if r.schema.hasMainPrompt(fs) {
+		return fs, nil
+	}
+	body, err := fs.find(batchNames...)
+	if err != nil || !body.isObject() || !r.schema.hasPrompt(body.open()) {
+		return fs, err
+	}
+	// Requests for embeddings and moderation have an "input" too.
+	if url, _ := fs.find("url"); !url.empty() && body.children.has("input") &&
+		!r.schema.hasMainPrompt(body.children) && !strings.HasSuffix(url.scalar(), "/responses") {
+		return nil, fmt.Errorf(`this is a request to %s, not for a reply: to send its text as a prompt, pass fixtures.PromptFields("input")`, quote(url.scalar()))
+	}
+	if stop, _ := body.children.find("stopsequences"); stop != nil && body.name == "params" {
+		stop.name = "stop" // Anthropic's name for it
+	}
+	return body.children, nil
+}
+
+// findPrompt returns the fields that hold a record's prompt: one list of messages, or one or more texts.
+func (r *PromptReader) findPrompt(fs fields) (shape, []*field, error) {
+	if r.schema.prompt != nil {
+		return r.findNamedPrompt(fs)
+	}
+	list, listErr := fs.find(messageNames...)
+	text, textErr := fs.find(promptNames...)
+	if err := errors.Join(listErr, textErr); err != nil {
+		return shape{}, nil, err
+	}
+	switch {
+	case text != nil && !text.isObject() && (list.empty() || !list.isJSON):
+		return shape{}, []*field{text}, nil
+	case list != nil && (list.empty() || list.parseList()):
+		return shape{list: true}, []*field{list}, nil
+	}
+	for _, sh := range shapes {
+		key, err := fs.find(sh.key)
+		switch {
+		case err != nil:
+			return sh, nil, err
+		case key == nil || sh.list && !key.empty() && !key.parseList():
+			continue
+		case sh.join == nil || !key.isString():
+			return sh, []*field{key}, nil
+		}
+		var parts []*field
+		for _, name := range sh.join {
+			if f, err := fs.find(name); err != nil {
+				return sh, nil, err
+			} else if f != nil && !f.isArray() && !f.isObject() {
+				parts = append(parts, f)
+			}
+		}
+		return sh, parts, nil
+	}
+	if f := cmp.Or(list, text); f != nil { // of the wrong type, which reading it will report
+		return shape{list: f == list}, []*field{f}, nil
+	}
+	return shape{}, nil, r.noPrompt(fs)
+}
+
+func (r *PromptReader) findNamedPrompt(fs fields) (shape, []*field, error) {
+	var parts []*field
+	for _, c := range r.schema.prompt {
+		f, err := fs.find(c.names...)
+		if err != nil {
+			return shape{}, nil, err
+		}
+		if f != nil {
+			parts = append(parts, f)
+		}
+	}
+	if parts == nil {
+		return shape{}, nil, r.noPrompt(fs)
+	}
+	if len(r.schema.prompt) == 1 && parts[0].parseList() {
+		items := parts[0].open()
+		return shape{list: true, userTurns: len(items) > 0 && items[0].isString()}, parts, nil
+	}
+	return shape{}, parts, nil
+}
+
+// joinTexts makes one user message of the fields, with a blank line between them.
+func joinTexts(parts []*field) (Prompt, error) {
+	var texts []string
+	for _, f := range parts {
+		text, err := f.text()
+		if len(parts) > 1 {
+			text, err = partText(f)
+		}
+		if err != nil {
+			return Prompt{}, err
+		}
+		if f.used = true; strings.TrimSpace(text) != "" {
+			texts = append(texts, text)
+		}
+	}
+	if texts == nil {
+		return Prompt{}, skip("empty prompts")
+	}
+	user := openai.ChatCompletionMessage{Role: openai.ChatMessageRoleUser, Content: strings.Join(texts, "\n\n")}
+	return Prompt{Chat: openai.ChatCompletionRequest{Messages: []openai.ChatCompletionMessage{user}}}, nil
+}
+
+// partText reads one of a prompt's several fields. It may be a number, or a list such as a question's choices.
+func partText(f *field) (string, error) {
+	if f.isArray() {
+		lines := make([]string, len(f.open()))
+		for i := range lines {
+			lines[i] = f.children[i].scalar()
+		}
+		return strings.Join(lines, "\n"), nil
+	}
+	if f.isString() || f.isObject() || f.empty() {
+		return f.text()
+	}
+	return f.raw, nil
+}
+
+// addSystem puts the record's system prompt first, unless its messages start with one.
+func (r *PromptReader) addSystem(chat *openai.ChatCompletionRequest, fs fields, sh shape) error {
+	system, err := fs.find(r.schema.system.or(sh.system)...)
+	if err != nil || system.empty() || chat.Messages[0].Role == openai.ChatMessageRoleSystem {
+		return err
+	}
+	m := openai.ChatCompletionMessage{Role: openai.ChatMessageRoleSystem}
+	if err := readContent(&m, system); err != nil {
+		return err
+	}
+	if !isEmpty(m) { // servers refuse a message with no content
+		chat.Messages = slices.Insert(chat.Messages, 0, m)
+	}
+	return nil
+}
+
+func (r *PromptReader) noPrompt(fs fields) error {
+	switch {
+	case r.schema.prompt != nil:
+		return r.schema.prompt[0].notFound(fs.labels())
+	case r.schema.traceColumns(fs) >= 2:
+		return errors.New("this is a trace of times and sizes: read it with fixtures.Trace, or if a field holds the prompt, name it with fixtures.PromptFields")
+	}
+	return fmt.Errorf(`the record has %s, and no usual name of a prompt such as "prompt" or "messages": %s`, fs.labels(), promptFieldsHint(fs))
+}
+
+// promptFieldsHint gives the record's longest text as the example.
+func promptFieldsHint(fs fields) string {
+	const hint = "name the prompt's field with fixtures.PromptFields"
+	if path, size := longestText(fs); size > 0 {
+		return fmt.Sprintf("%s, as in fixtures.PromptFields(%s)", hint, quote(path))
+	}
+	return hint
+}
+
+func longestText(fs fields) (path string, size int) {
+	for i := range fs {
+		f := &fs[i]
+		if inner, n := longestText(f.open()); n > size {
+			path, size = cmp.Or(f.label, f.name)+"."+inner, n
+		} else if f.isString() && !f.empty() && len(f.raw) > size {
+			path, size = cmp.Or(f.label, f.name), len(f.raw)
+		}
+	}
+	return path, size
+}
