@@ -18,14 +18,17 @@ import (
 
 func TestUnusedFieldsAreCounted(t *testing.T) {
 	for content, want := range map[string]string{
-		`{"prompt":"a","blank":"","none":null,"tools":[]}`:                                          "",
-		`{"prompt":"a","text":"b","model":"m"}`:                                                     `"model" (1), "text" (1)`,
-		`{"prompt":"a","max_tokens":5,"output_tokens":7}`:                                           `"output_tokens" (1)`,
-		`{"prompt":"a","tools":[{"type":"web_search","name":"w"}]}`:                                 `"tools[].name" (1)`,
-		"prompt,temperature\na,1\nb,\nc,1":                                                          `"temperature" (2)`,
-		`{"prompt":"p","messages":[{"role":"user","content":"a","weight":1}]}`:                      `"messages[].weight" (1), "prompt" (1)`,
-		`{"system":"s","messages":[{"role":"system","content":"t"},{"role":"user","content":"a"}]}`: `"system" (1)`,
-		`{"page":1,"data":[{"prompt":"a","id":1},{"prompt":"b","id":2}]}`:                           `"id" (2), "page" (1)`,
+		`{"prompt":"a","blank":"","none":null,"tools":[]}`:                                                   "",
+		`{"prompt":"a","text":"b","model":"m"}`:                                                              `"model" (1), "text" (1)`,
+		`{"prompt":"a","max_tokens":5,"output_tokens":7}`:                                                    `"output_tokens" (1)`,
+		`{"prompt":"a","tools":[{"type":"web_search","name":"w"}]}`:                                          `"tools[].name" (1)`,
+		"prompt,temperature\na,1\nb,\nc,1":                                                                   `"temperature" (2)`,
+		`{"prompt":"p","messages":[{"role":"user","content":"a","weight":1}]}`:                               `"messages[].weight" (1), "prompt" (1)`,
+		`{"system":"s","messages":[{"role":"system","content":"t"},{"role":"user","content":"a"}]}`:          `"system" (1)`,
+		`{"prompt":"a","response_format":{"type":"regex","regex":"a+"},"stop":["x"]}`:                        `"response_format.regex" (1)`,
+		`{"prompt":"a","tools":[{"type":"function","function":{"name":"f","parameters":{"a":[{}]},"x":1}}]}`: `"tools[].function.x" (1)`,
+		`{"prompt":"a","tool_choice":{"type":"auto","disable_parallel_tool_use":true}}`:                      `"tool_choice.disable_parallel_tool_use" (1)`,
+		`{"page":1,"data":[{"prompt":"a","id":1},{"prompt":"b","id":2}]}`:                                    `"id" (2), "page" (1)`,
 	} {
 		_, notes, err := readPrompts(inMemory(content), PromptOptions{})
 		require.NoError(t, err, content)
@@ -38,6 +41,21 @@ func TestUnusedFieldsAreCounted(t *testing.T) {
 	_, notes, err := readPrompts(inMemory(many.String()), PromptOptions{})
 	require.NoError(t, err)
 	assert.True(t, strings.HasSuffix(notes.String(), ", others (7)"))
+}
+
+func TestANamedFieldMayBeBesideTheRequest(t *testing.T) {
+	const log = `{"request":{"prompt":"a","persona":"s"},"usage":{"completion_tokens":9}} {"request":{"prompt":"b"}}`
+	prompts, notes, err := readPrompts(inMemory(log), PromptOptions{SystemField: "persona", LimitField: "usage.completion_tokens"})
+	require.NoError(t, err)
+	assert.Len(t, prompts[0].Chat.Messages, 2)
+	assert.Equal(t, []int{9, 0}, []int{prompts[0].Chat.MaxCompletionTokens, prompts[1].Chat.MaxCompletionTokens})
+	assert.Equal(t, `; records with no "persona": 1; records with no "usage.completion_tokens": 1`, notes.String())
+}
+
+func TestTheNameOfATimeStatesItsUnit(t *testing.T) {
+	for name, want := range map[string]string{"time_s": "[0s 5s]", "startTimeMs": "[0s 5ms]", "ts_us": "[0s 5µs]"} {
+		assert.Equal(t, want, times(readTrace(t, name+",input_tokens,output_tokens\n0,1,1\n5,1,1", TraceOptions{})), name)
+	}
 }
 
 func TestListsInCellsAndObjects(t *testing.T) {
@@ -87,11 +105,42 @@ func TestALongTraceIsCountedBeforeItIsHeld(t *testing.T) {
 	}
 	over := tracePass{file: withLimit(99, 0)}
 	assert.ErrorContains(t, over.read(), "more than the limit of 99 requests")
-	assert.Empty(t, over.Rows)
+	assert.Less(t, over.kept, 10, "it is refused without reading every row")
+
+	window := tracePass{file: withLimit(98, 0), options: TraceOptions{To: time.Hour}, earliest: time.Second}
+	assert.ErrorContains(t, window.read(), "more than the limit of 98 requests")
+	assert.Empty(t, window.Rows)
+	part, err := ReadTrace(withLimit(99, 0), TraceOptions{To: 50 * time.Second})
+	require.NoError(t, err, "the remedy works")
+	assert.Len(t, part.Rows, 50)
 
 	pipe := tracePass{file: withLimit(100, fs.ModeNamedPipe)}
 	require.NoError(t, pipe.read())
 	assert.Len(t, pipe.Rows, 100, "a pipe is read once")
+}
+
+func TestRowBoundsHoldTheNumberOfRequests(t *testing.T) {
+	const row = `{"time_s":0,"input_tokens": 1,"output_tokens":2}` + "\n"
+	for content, want := range map[string][3]int{ // the least, the requests, the most
+		burstHeader + "0,1,2\n1,0,2\n2,1,\n\n3, 4,5\n4,01,5":                      {2, 3, 6},
+		"time_s,input_tokens,output_tokens,note\n0,1,2,a\n1,1,2,\"b\n2,1,2,c\n\"": {1, 2, 4},
+		row + row + `{"time_s":0,"input_tokens":1,"output_tokens":0}`:             {2, 2, 3},
+		row + `{"time_s":0,"try":{"input_tokens":1,"output_tokens":2}}`:           {1, 1, 3},
+		strings.ReplaceAll(row+row, "\n", ""):                                     {0, 2, 2},
+		`{"time_s":0,"usage":{"input_tokens":1,"output_tokens":2}}`:               {0, 1, 2},
+	} {
+		s, err := inMemory(content).open(newSchema(PromptOptions{}, TraceOptions{}))
+		require.NoError(t, err)
+		records, err := s.records(&Notes{})
+		require.NoError(t, err)
+		first, err := records.next()
+		require.NoError(t, err)
+		rows := newRowReader(s, nil, TraceOptions{}, &Notes{})
+		_, err = rows.locate(first.fields)
+		require.NoError(t, err)
+		least, most := rowBounds(s.File, rows)
+		assert.Equal(t, want, [3]int{least, len(readTrace(t, content, TraceOptions{}).Rows), most}, content)
+	}
 }
 
 func TestPlainDigitsAgreeWithExactArithmetic(t *testing.T) {

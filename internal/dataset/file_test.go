@@ -187,7 +187,7 @@ func TestLimits(t *testing.T) {
 	assert.ErrorContains(t, err, "f:2: a row has more than the limit of 20000 cells")
 
 	_, err = ReadTrace(small(sample(t, "azure.csv")), TraceOptions{})
-	assert.ErrorContains(t, err, "f:4: the trace has more than the limit of 2 requests: take a part of it with fixtures.Window")
+	assert.ErrorContains(t, err, "f: the trace has more than the limit of 2 requests: take a part of it with fixtures.Window")
 	_, err = ReadTrace(small(sample(t, "azure.csv")), TraceOptions{To: 1})
 	assert.NoError(t, err, "rows outside the window are not held")
 	_, err = ReadTrace(small("time_s,input_tokens,output_tokens,part\n0,1,1,chat\n1,1,1,résumé"), TraceOptions{})

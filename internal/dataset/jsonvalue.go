@@ -116,10 +116,30 @@ func (f *field) objects() ([]fields, error) {
 	return list, err
 }
 
+// decode reads the field into one of go-openai's types. Members that the type has no place for stay unused.
 func (f *field) decode(into any) error {
-	f.used = true
 	if err := json.Unmarshal([]byte(f.raw), into); err != nil {
 		return f.errorf("is not in the form that the chat API takes: %w", err)
 	}
-	return nil
+	sent, err := json.Marshal(into)
+	if err == nil {
+		f.markSent(&field{raw: string(sent), isJSON: true})
+	}
+	return err
+}
+
+// markSent marks as used the parts of f that sent has too.
+func (f *field) markSent(sent *field) {
+	if f.used = len(f.open()) == 0; f.used {
+		return
+	}
+	kept := map[string]*field{}
+	for i := range sent.open() {
+		kept[sent.children[i].name] = &sent.children[i]
+	}
+	for i := range f.children {
+		if child := &f.children[i]; kept[child.name] != nil {
+			child.markSent(kept[child.name])
+		}
+	}
 }

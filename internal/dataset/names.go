@@ -158,6 +158,14 @@ func (c column) or(name string) []string {
 	return append(slices.Clip(c.names), name)
 }
 
+// holder returns where to look for the column. One that the user named may be beside the request, as a log's usage is.
+func (c column) holder(record, request fields) fields {
+	if c.given != "" && record.has(c.names...) {
+		return record
+	}
+	return request
+}
+
 // A schema is what is looked for in one file.
 type schema struct {
 	trace               bool

@@ -47,7 +47,8 @@ type PromptReader struct {
 	style   *style
 	turns   Turns
 
-	unseen []column // named by the user, and in no record so far
+	named  []column // by the user
+	unseen []column // those of them that no record has had so far
 	labels string   // of the first record, for the error about unseen
 }
 
@@ -64,12 +65,13 @@ func OpenPrompts(f File, o PromptOptions) (*PromptReader, error) {
 		return nil, err
 	}
 	r := &PromptReader{source: s, schema: schema, turns: o.Turns, records: &lineReader{source: s, forced: true}}
-	r.unseen = slices.DeleteFunc(append([]column{schema.system, schema.limit}, schema.prompt...), func(c column) bool { return c.given == "" })
+	r.named = slices.DeleteFunc(append([]column{schema.system, schema.limit}, schema.prompt...), func(c column) bool { return c.given == "" })
+	r.unseen = slices.Clone(r.named)
 	if !o.PlainText {
 		r.records, err = s.records(&r.Notes)
 	}
 	if table, ok := r.records.(*tableReader); ok && err == nil {
-		if r.markSeen(table.header); len(r.unseen) > 0 {
+		if r.markSeen(table.header, nil); len(r.unseen) > 0 {
 			err = s.at(table.headerLine, r.unseen[0].notFound(r.labels))
 		} else if !schema.hasPrompt(table.header) {
 			err = s.at(table.headerLine, r.noPrompt(table.header))
@@ -117,11 +119,19 @@ func (r *PromptReader) Next() (Prompt, error) {
 	}
 }
 
-func (r *PromptReader) markSeen(fs fields) {
+// markSeen tracks the fields that the user named. A run may never reach the end of the file, where a wrong name
+// is refused, so the records that lack one are also counted.
+func (r *PromptReader) markSeen(record, request fields) {
 	if r.labels == "" {
-		r.labels = fs.labels()
+		r.labels = record.labels()
 	}
-	r.unseen = slices.DeleteFunc(r.unseen, func(c column) bool { return fs.has(c.names...) })
+	for _, c := range r.named {
+		if record.has(c.names...) || request.has(c.names...) {
+			r.unseen = slices.DeleteFunc(r.unseen, func(u column) bool { return u.given == c.given })
+		} else {
+			r.Notes.add("records with no " + quote(c.given))
+		}
+	}
 }
 
 func (c column) notFound(labels string) error {

@@ -57,13 +57,16 @@ func (r *PromptReader) settings(chat *openai.ChatCompletionRequest, fs fields) e
 		if f.isString() && json.Valid([]byte(f.scalar())) {
 			f.raw = strings.TrimSpace(f.scalar()) // some exports keep numbers and lists as strings
 		}
+		if f.name == "toolchoice" {
+			if chat.ToolChoice = translateToolChoice(f.open()); chat.ToolChoice != nil {
+				continue
+			}
+		}
 		err := f.decode(into)
 		switch {
 		case err != nil:
 		case f.name == "tools":
 			chat.Tools, err = translateTools(chat.Tools, f)
-		case f.name == "toolchoice" && f.isObject():
-			chat.ToolChoice = translateToolChoice(chat.ToolChoice, f)
 		case f.name == "temperature" && chat.Temperature == 0:
 			r.Notes.add("records whose temperature of 0 is not sent (set it on the endpoint)")
 		}
@@ -103,12 +106,9 @@ func setting(chat *openai.ChatCompletionRequest, name string) any {
 // translateTools completes the tools that were decoded from list. Anthropic and the Responses API
 // put a function's name and schema in the tool itself, where the chat API has a "function" object.
 func translateTools(tools []openai.Tool, list *field) ([]openai.Tool, error) {
-	list.used = len(list.open()) == 0
 	kept := tools[:0]
-	for i, tool := range tools[:len(list.children)] {
+	for i, tool := range tools[:len(list.open())] {
 		fs := list.children[i].open()
-		_, _ = fs.use("type") // decoded already
-		_, _ = fs.use("function")
 		if tool.Function == nil && fs.has("name") && (tool.Type == "" || tool.Type == "custom" && fs.has("inputschema") || tool.Type == openai.ToolTypeFunction) {
 			fn := &openai.FunctionDefinition{}
 			into := map[string]any{"name": &fn.Name, "description": &fn.Description, "strict": &fn.Strict, "parameters": &fn.Parameters, "inputschema": &fn.Parameters}
@@ -128,19 +128,19 @@ func translateTools(tools []openai.Tool, list *field) ([]openai.Tool, error) {
 	return kept, nil
 }
 
+// toolModes are Anthropic's types of tool choice, and the chat API's words for them.
+var toolModes = map[string]string{"auto": "auto", "any": "required", "none": "none"}
+
 // translateToolChoice does the same for a choice such as {"type": "any"} or {"type": "tool", "name": "f"}.
-func translateToolChoice(choice any, f *field) any {
-	name, _ := f.open().use("name")
-	kind, _ := f.open().use("type")
-	if !name.empty() {
-		f.used = false // so that its other members are counted
+// It returns nil for one that needs no translation.
+func translateToolChoice(choice fields) any {
+	name, _ := choice.use("name")
+	kind, _ := choice.use("type")
+	switch {
+	case !name.empty() && !choice.has("function"):
 		return openai.ToolChoice{Type: openai.ToolTypeFunction, Function: openai.ToolFunction{Name: name.scalar()}}
+	case !kind.empty() && toolModes[kind.scalar()] != "":
+		return toolModes[kind.scalar()]
 	}
-	if !kind.empty() {
-		if mode, ok := map[string]string{"auto": "auto", "any": "required", "none": "none"}[kind.scalar()]; ok {
-			f.used = false
-			return mode
-		}
-	}
-	return choice
+	return nil
 }

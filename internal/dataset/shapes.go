@@ -11,12 +11,12 @@ import (
 )
 
 // prompt turns one record into a request.
-func (r *PromptReader) prompt(fs fields) (Prompt, error) {
-	fs, err := r.request(fs)
+func (r *PromptReader) prompt(record fields) (Prompt, error) {
+	fs, err := r.request(record)
 	if err != nil {
 		return Prompt{}, err
 	}
-	r.markSeen(fs)
+	r.markSeen(record, fs)
 	sh, parts, err := r.findPrompt(fs)
 	if err != nil {
 		return Prompt{}, err
@@ -32,10 +32,10 @@ func (r *PromptReader) prompt(fs fields) (Prompt, error) {
 	} else if err != nil {
 		return Prompt{}, err
 	}
-	if err := r.addSystem(&p.Chat, fs, sh); err != nil {
+	if err := r.addSystem(&p.Chat, r.schema.system.holder(record, fs), sh); err != nil {
 		return Prompt{}, err
 	}
-	if p.Chat.MaxCompletionTokens, err = r.lengthLimit(fs, sh); err != nil {
+	if p.Chat.MaxCompletionTokens, err = r.lengthLimit(r.schema.limit.holder(record, fs), sh); err != nil {
 		return Prompt{}, err
 	}
 	return p, r.settings(&p.Chat, fs)

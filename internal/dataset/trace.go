@@ -105,9 +105,8 @@ type tracePass struct {
 	earliest, latest time.Duration
 	misplaced        bool // the window moved after rows were tested against it
 
-	// A long trace is counted before it is held, so that one over the limit is refused in little memory.
-	countOnly bool // this pass has stopped holding rows
-	counted   bool // an earlier pass has counted them
+	counted   bool // the rows have been counted, by checkLength or by an earlier pass
+	countOnly bool // this pass has stopped holding rows, since they may be over the limit
 }
 
 func (p *tracePass) read() error {
@@ -143,6 +142,11 @@ func (p *tracePass) read() error {
 		if err := p.add(rows, rec.fields); err != nil {
 			return s.at(rec.line, err)
 		}
+		if !p.counted && p.kept > p.file.limit().rows/20 {
+			if err := p.checkLength(rows); err != nil {
+				return s.at(0, err)
+			}
+		}
 		if first && !rows.sawSizes {
 			noSizes = s.at(rec.line, schema.checkTraceColumns(rec.fields))
 		}
@@ -159,6 +163,30 @@ func (p *tracePass) read() error {
 		p.Format += fmt.Sprintf(", blocks of %d tokens", p.BlockSize)
 	}
 	return nil
+}
+
+// checkLength runs once a trace turns out to be long, so that one over the limit is refused soon and in little memory.
+func (p *tracePass) checkLength(rows *rowReader) error {
+	if p.counted = true; !p.file.canReread() {
+		return nil
+	}
+	least, most := rowBounds(p.file, rows)
+	if p.options.From != 0 || p.options.To != 0 {
+		least = 0 // the window may leave out any of them
+	}
+	switch limit := p.file.limit().rows; {
+	case least > limit:
+		return p.tooManyRows()
+	case most > limit:
+		p.countOnly, p.Rows = true, nil
+	case least > len(p.Rows):
+		p.Rows = slices.Grow(p.Rows, least-len(p.Rows))
+	}
+	return nil
+}
+
+func (p *tracePass) tooManyRows() error {
+	return fmt.Errorf("the trace has more than the limit of %d requests: take a part of it with fixtures.Window", p.file.limit().rows)
 }
 
 // add keeps, skips or only counts the row of one record.
@@ -184,12 +212,8 @@ func (p *tracePass) add(rows *rowReader, fs fields) error {
 		p.Notes.add("requests outside the window")
 		return nil
 	}
-	limit := p.file.limit().rows
-	if p.kept++; p.kept > limit {
-		return fmt.Errorf("the trace has more than the limit of %d requests: take a part of it with fixtures.Window", limit)
-	}
-	if p.kept == 1+limit/20 && !p.counted && p.file.canReread() {
-		p.countOnly, p.Rows = true, nil
+	if p.kept++; p.kept > p.file.limit().rows {
+		return p.tooManyRows()
 	}
 	if p.countOnly {
 		return nil
