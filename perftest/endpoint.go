@@ -7,6 +7,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/testnet"
 )
 
 // A Target is what a scenario runs against: an [Endpoint] or a [Simulated].
@@ -70,7 +71,8 @@ type Endpoint struct {
 	// of any live endpoint: the run needs -count=1, is under the environment's budget, and takes turns by its URL.
 	Live bool
 
-	origin gate.Origin
+	origin  gate.Origin
+	network *testnet.Network // nil unless the test serves it
 }
 
 func (Endpoint) target() {}

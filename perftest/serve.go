@@ -2,25 +2,21 @@ package perftest
 
 import (
 	"context"
-	"errors"
-	"io"
 	"net"
 	"net/http"
-	"sync"
+	"reflect"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/streamslo/streamslo/internal/bubble"
+	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/gate"
-	"github.com/streamslo/streamslo/internal/memnet"
-	"github.com/streamslo/streamslo/internal/turn"
+	"github.com/streamslo/streamslo/internal/testnet"
 )
 
 // Serve serves h until the test ends, and returns its endpoint: in memory and virtual time
 // under [Simulated], and otherwise on loopback. Its Model is "mock".
 //
-// A handler that calls another served endpoint must do so through that endpoint's Client.
+// A handler calls another served endpoint through that endpoint's Client or DialContext, or after [Intercept].
 // Under Simulated, any endpoint's Client reaches all the others.
 func Serve(t testing.TB, h http.Handler) Endpoint {
 	t.Helper()
@@ -28,86 +24,64 @@ func Serve(t testing.TB, h http.Handler) Endpoint {
 		t.Fatal("Serve has a nil handler: give one such as mockserver.New(mockserver.Config{})")
 		return Endpoint{}
 	}
-	var handling atomic.Int64
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		handling.Add(1)
-		defer handling.Add(-1)
-		if r.Body != http.NoBody {
-			r = new(*r)
-			r.Body = &endedBody{ReadCloser: r.Body}
-		}
-		h.ServeHTTP(w, r)
-	})}
-	transport := &http.Transport{MaxIdleConnsPerHost: 1 << 20}
-
-	var listener net.Listener
-	patience, virtual := time.Second, bubble.Inside()
-	if virtual {
-		w := worldOf(t)
-		listener, transport.DialContext, patience = w.network.Listen(), w.network.Dial, time.Hour
-		if w.bubble != nil {
-			server.BaseContext = func(net.Listener) context.Context {
-				return turn.With(w.bubble.Guard(context.Background()), w.turnstile.Pass)
-			}
-		}
-	} else {
-		var err error
-		if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-			t.Fatalf("Serve cannot listen on loopback: %v", err)
-			return Endpoint{}
-		}
+	addr, err := testnet.Of(t).Serve(t, h)
+	if err != nil {
+		t.Fatalf("Serve cannot listen on loopback: %v", err)
+		return Endpoint{}
 	}
+	e := endpointAt(t, addr)
+	e.origin.IsMock = reflect.TypeOf(h).String() == "*mockserver.Server" // by name, so that only those who use the mock link it
+	return e
+}
 
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(listener) }) // it ends when the cleanup closes it
-	t.Cleanup(func() {
-		_ = server.Close()
-		serving.Wait()
-		for wait := time.Millisecond; handling.Load() > 0 && wait < patience; wait *= 2 {
-			time.Sleep(wait)
-		}
-		transport.CloseIdleConnections()
-		if virtual {
-			time.Sleep(time.Second) // net/http lingers for 500ms after an unread body
-		}
-	})
+// Listen is [Serve] for a server that is not an http.Handler, such as one for fasthttp or gRPC. Give the listener
+// to that server, and stop it with t.Cleanup. A [Backend] reaches it through [Endpoint.DialContext].
+func Listen(t testing.TB) (net.Listener, Endpoint) {
+	t.Helper()
+	l, err := testnet.Of(t).Listen(t)
+	if err != nil {
+		t.Fatalf("Listen cannot listen on loopback: %v", err)
+		return nil, Endpoint{}
+	}
+	return l, endpointAt(t, l.Addr())
+}
+
+func endpointAt(t testing.TB, addr net.Addr) Endpoint {
+	n := testnet.Of(t)
 	return Endpoint{
-		URL: "http://" + listener.Addr().String(), Model: "mock", Client: &http.Client{Transport: transport},
-		origin: gate.Origin{ServedRuns: new(atomic.Uint64)},
+		URL: "http://" + addr.String(), Model: "mock", Client: n.Client(t),
+		origin: gate.Origin{ServedRuns: new(atomic.Uint64), Scene: &n.Scene}, network: n,
 	}
 }
 
-// An endedBody stays at its end. net/http closes a request's body when the reply begins, and a proxy's
-// transport reads once more after the last byte. With an upstream that answers at once, that is a race.
-type endedBody struct {
-	io.ReadCloser
-	ended bool
-}
-
-func (b *endedBody) Read(p []byte) (int, error) {
-	if b.ended {
-		return 0, io.EOF
+// DialContext opens a plain connection to the endpoint, on either clock. Give it to a client that builds its own transport.
+// It ignores addr, so that the client can keep its usual host name, unless that is the address of another served endpoint.
+func (e Endpoint) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	u, err := e.internal().ParseURL()
+	switch {
+	case err != nil:
+		return nil, err
+	case e.network == nil:
+		return new(net.Dialer).DialContext(ctx, network, client.HostPort(u))
+	case !e.network.Has(addr):
+		addr = u.Host
 	}
-	n, err := b.ReadCloser.Read(p)
-	b.ended = errors.Is(err, io.EOF)
-	return n, err
+	return e.network.Dial(ctx, network, addr)
 }
 
-// A world is the network of one bubble.
-type world struct {
-	network   memnet.Network
-	turnstile bubble.Turnstile
-	bubble    *bubble.Bubble // nil in a bubble that the user made
-}
-
-// worlds is keyed by the test's context, which is the same however its T is wrapped.
-var worlds sync.Map
-
-func worldOf(t testing.TB) *world {
-	key := t.Context()
-	w, known := worlds.LoadOrStore(key, new(world))
-	if !known {
-		t.Cleanup(func() { worlds.Delete(key) })
+// Intercept makes http.DefaultTransport take host to e until the test ends, under both http and https. An SDK that
+// uses the default transport then reaches a mock under its provider's name. host may have a port.
+// e comes from [Serve], [Listen] or [Meter].
+//
+// While it is on, every other host is refused by name, except for loopback on the real clock. Call it before the service
+// builds its client, as some SDKs copy the transport then. Like t.Setenv, it cannot be used in a parallel test.
+func Intercept(t testing.TB, host string, e Endpoint) {
+	t.Helper()
+	n := testnet.Of(t)
+	u, err := e.internal().ParseURL()
+	if err != nil || !n.Has(u.Host) {
+		t.Fatal("Intercept needs an endpoint that Serve, Listen or Meter made on this clock: for a live one, give it perftest.Meter(t, e)")
+	} else if err := n.Intercept(t, host, u.Host); err != nil {
+		t.Fatalf("Intercept: %v", err)
 	}
-	return w.(*world)
 }

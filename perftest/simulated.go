@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -11,6 +13,7 @@ import (
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/gate"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/testnet"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -20,10 +23,28 @@ import (
 //
 // The function is called afresh for each run, and returns an endpoint from [Serve] or one with a
 // Backend. It must make its channels and timers itself, use no real socket, and end its goroutines
-// by t.Cleanup or t.Context. It cannot call t.Run or t.Parallel. Benchmarks cannot be simulated.
+// by t.Cleanup or t.Context, or name them in [AllowGoroutines]. It cannot call t.Run or t.Parallel. Benchmarks cannot be simulated.
 type Simulated func(t testing.TB) Endpoint
 
 func (Simulated) target() {}
+
+// AllowGoroutines lets some goroutines outlive a simulation, such as the janitor of a cache that cannot be closed.
+// A name is any part of a function's name in the goroutine's stack. The message for a leftover goroutine gives the call to paste.
+// Call it inside the Simulated function, or before the run in the test or a test above it.
+func AllowGoroutines(t testing.TB, names ...string) {
+	t.Helper()
+	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+		t.Fatal(`AllowGoroutines has a missing or empty name: give part of a function's name, such as "cache.(*janitor).Run"`)
+	} else if b := testnet.Of(t).Bubble; b != nil {
+		b.Allow(names...)
+	} else {
+		for _, name := range names {
+			allowedGoroutines.Add(t, name)
+		}
+	}
+}
+
+var allowedGoroutines testnet.Scope[string]
 
 // run builds the target in a new bubble, and hands it to run.
 func (sim Simulated) run(ctx context.Context, tb testing.TB, run gate.RunFunc) (*Result, error) {
@@ -44,21 +65,21 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, run gate.RunFunc) (
 	var out atomic.Pointer[outcome] // a bubble that hung may still write it
 	out.Store(new(outcome))
 	err := bubble.Run(ctx, t, func(ctx context.Context, t *testing.T, b *bubble.Bubble) {
-		w := worldOf(t)
-		var stray atomic.Pointer[string]
-		w.bubble, w.network.Stray = b, func(addr string) { stray.Store(&addr) }
+		n := testnet.Of(t)
+		n.Bubble = b
+		b.Allow(allowedGoroutines.Values(t)...)
+
 		e := sim(t).internal()
-		if err := w.holds(e); err != nil {
+		if err := simulable(n, e); err != nil {
 			out.Store(&outcome{err: err})
 			return
 		}
-		r, err := run(ctx, *e, engine.Clock{Virtual: true, WaitTurn: w.turnstile.Pass, Heartbeat: b.Beat})
-		w.turnstile.Close()
-		if addr := stray.Load(); r != nil && addr != nil {
-			measure.Warn(r, measure.Warningf(metrics.WarningUnreachable, "a connection to %s was refused: under Simulated, only endpoints from Serve can be reached", *addr))
-		} else if r != nil && w.network.Unreached() > 0 && e.Backend == nil && allFailedUpstream(r) {
+		e.Scene = &n.Scene
+		r, err := run(ctx, *e, engine.Clock{Virtual: true, WaitTurn: n.Turnstile.Pass, Heartbeat: b.Beat})
+		n.Turnstile.Close()
+		if r != nil && !slices.Contains(r.WarningKinds, metrics.WarningUnreachable) && n.Memory.Unreached() > 0 && e.Backend == nil && allFailedUpstream(r) {
 			measure.Warn(r, measure.Warningf(metrics.WarningUnreachable, "every request failed, and an endpoint from Serve was never reached: "+
-				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client"))
+				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client or DialContext, or after Intercept"))
 		}
 		out.Store(&outcome{r, err})
 	})
@@ -75,8 +96,8 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, run gate.RunFunc) (
 	return o.result, err
 }
 
-// holds reports an endpoint that is not in this world's network.
-func (w *world) holds(e *gate.Endpoint) error {
+// simulable reports an endpoint that is not in the simulation's network.
+func simulable(n *testnet.Network, e *gate.Endpoint) error {
 	if e.Live {
 		return errors.New("an endpoint with Live set is outside the simulation, where it takes no virtual time: pass it to Run directly")
 	}
@@ -84,7 +105,7 @@ func (w *world) holds(e *gate.Endpoint) error {
 		return nil
 	}
 	u, err := e.ParseURL()
-	if err == nil && (!w.network.Has(u.Host) || e.Client == nil) {
+	if err == nil && (!n.Has(u.Host) || e.Client == nil) {
 		return errors.New("Simulated accepts only an endpoint that Serve made inside its function, with its URL and Client: " +
 			"a real socket takes no virtual time; to measure a real server, pass its Endpoint to Run directly")
 	}

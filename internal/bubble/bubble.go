@@ -3,13 +3,17 @@
 package bubble
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http/httptrace"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -44,15 +48,32 @@ type Bubble struct {
 	beats   atomic.Uint64
 	stop    atomic.Pointer[error] // why the simulation should end
 	escaped atomic.Bool
+	allowed sync.Map // its keys are parts of the names of functions
 }
 
 // Beat tells the watchdog that the simulation is moving.
 func (b *Bubble) Beat() { b.beats.Add(1) }
 
+// Allow lets goroutines outlive the simulation if a function in their stack has one of these in its name.
+func (b *Bubble) Allow(names ...string) {
+	for _, name := range names {
+		b.allowed.Store(name, true)
+	}
+}
+
+func (b *Bubble) allows(g goroutine) bool {
+	for name := range b.allowed.Range {
+		if slices.ContainsFunc(g.frames(), func(f frame) bool { return strings.Contains(f.function, name.(string)) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // escape ends the simulation because something in it reached for the real network.
 func (b *Bubble) escape(what string) {
 	err := fmt.Errorf("%s inside Simulated, where the real network takes no time and timeouts never fire: "+
-		"serve the upstream with perftest.Serve and give the handler that endpoint's Client, or drop Simulated to use the real clock", what)
+		"serve the upstream with perftest.Serve or Listen and reach it through that endpoint's Client or DialContext, or Intercept; or drop Simulated to use the real clock", what)
 	b.stop.CompareAndSwap(nil, &err)
 	b.escaped.Store(true)
 }
@@ -91,7 +112,7 @@ func Run(ctx context.Context, t *testing.T, f func(context.Context, *testing.T, 
 		defer func() {
 			// synctest panics here when goroutines outlive f. The test's own panics do not come this way.
 			if p := recover(); p != nil {
-				err = b.stuck(fmt.Sprint(p))
+				err = cmp.Or(b.leftBehind(fmt.Sprint(p)), err)
 			}
 			done <- err
 		}()
@@ -139,12 +160,16 @@ func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 	var stoppingSince time.Time
 	// These add up the waits that were asked for, not the time that passed: the whole process may have been stopped.
 	var blockedFor, aloneFor time.Duration
+	var sockets socketWatch
 	wait := watchTick
 	for {
-		select {
-		case err := <-done:
-			return err
-		case <-time.After(wait):
+		for until := time.Now().Add(wait); time.Now().Before(until); {
+			select {
+			case err := <-done:
+				return err
+			case <-time.After(socketTick):
+				sockets.look(b)
+			}
 		}
 		if why := context.Cause(ctx); why != nil {
 			b.stop.CompareAndSwap(nil, &why)
@@ -164,9 +189,7 @@ func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 		all, outside := b.goroutines()
 		blockedFor, aloneFor = blockedFor+wait, aloneFor+wait
 		wait = min(max(2*wait, 10*time.Since(began)), 10*watchTick+10*time.Since(began))
-		if g := find(all, goroutine.onSocket); g != nil {
-			b.escape("a goroutine waited on a real socket" + g.where())
-		}
+		b.checkSockets(all)
 		switch blocked := find(all, goroutine.holdsClock); {
 		case blocked == nil || find(all, goroutine.busy) != nil:
 			blockedFor, aloneFor = 0, 0
@@ -180,17 +203,25 @@ func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 	}
 }
 
-func (b *Bubble) stuck(panicked string) error {
-	var where string
-	if all, _ := b.goroutines(); len(all) > 0 {
-		g := find(all, func(g goroutine) bool { return g.where() != "" })
-		if g == nil {
-			g = &all[0]
-		}
-		where = fmt.Sprintf(" (%d in all, one blocked on %q%s)", len(all), g.state, g.where())
-	}
+// leftBehind explains synctest's panic. It returns nil if only allowed goroutines were left.
+func (b *Bubble) leftBehind(panicked string) error {
 	if !strings.Contains(panicked, "deadlock") {
 		return errors.New("the simulation panicked: " + panicked)
 	}
-	return fmt.Errorf("a goroutine was left behind in the simulation%s: end it with t.Cleanup or t.Context, or when its request ends", where)
+	const remedy = "end it with t.Cleanup or t.Context, or when its request ends"
+	all, _ := b.goroutines()
+	if len(all) == 0 {
+		return errors.New("a goroutine was left behind in the simulation: " + remedy)
+	}
+	if all = slices.DeleteFunc(all, b.allows); len(all) == 0 {
+		return nil
+	}
+	var names []string
+	for _, g := range all {
+		names = append(names, strconv.Quote(g.frame().function))
+	}
+	slices.Sort(names)
+	g := cmp.Or(find(all, func(g goroutine) bool { return g.where() != "" }), &all[0])
+	return fmt.Errorf("a goroutine was left behind in the simulation (%d in all, one blocked on %q%s): %s; if a library cannot end it, add perftest.AllowGoroutines(t, %s)",
+		len(all), g.state, g.where(), remedy, strings.Join(slices.Compact(names), ", "))
 }

@@ -73,24 +73,40 @@ func (g goroutine) insideOnce() bool {
 	return found && !strings.Contains(callees, "sync.(*Mutex).Lock")
 }
 
-// frame returns the function and the line of the innermost frame that is not the standard library's, or nothing.
-func (g goroutine) frame() (function, line string) {
+// A frame is a call in a stack. line is empty for one in the standard library.
+type frame struct{ function, line string }
+
+// frames lists g's calls, the innermost first. The last is the function that started it.
+func (g goroutine) frames() (all []frame) {
 	lines := strings.Split(g.stack, "\n")
 	for i := 1; i+1 < len(lines); i += 2 {
-		file, _, _ := strings.Cut(strings.TrimSpace(lines[i+1]), " +0x")
-		if !strings.HasPrefix(file, stdRoot) && !strings.HasPrefix(lines[i], "created by") {
-			return lines[i][:max(0, strings.LastIndexByte(lines[i], '('))], path.Base(file)
+		f := frame{function: lines[i][:max(0, strings.LastIndexByte(lines[i], '('))]}
+		if creator, ok := strings.CutPrefix(lines[i], "created by "); ok {
+			f.function, _, _ = strings.Cut(creator, " in goroutine")
+		} else if file, _, _ := strings.Cut(strings.TrimSpace(lines[i+1]), " +0x"); !strings.HasPrefix(file, stdRoot) {
+			f.line = path.Base(file)
 		}
+		all = append(all, f)
 	}
-	return "", ""
+	return all
+}
+
+// frame is the innermost call that is not the standard library's, or else the goroutine's own function.
+func (g goroutine) frame() frame {
+	all := g.frames()
+	if i := slices.IndexFunc(all, func(f frame) bool { return f.line != "" }); i >= 0 {
+		return all[i]
+	} else if len(all) >= 2 {
+		return all[len(all)-2]
+	}
+	return frame{}
 }
 
 func (g goroutine) where() string {
-	function, line := g.frame()
-	if function == "" {
-		return ""
+	if f := g.frame(); f.line != "" {
+		return " in " + f.function + " at " + f.line
 	}
-	return " in " + function + " at " + line
+	return ""
 }
 
 // stdRoot is where the standard library was compiled from. Under -trimpath it is empty, and no frame is named.

@@ -13,6 +13,7 @@ import (
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/scene"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -44,6 +45,9 @@ type Origin struct {
 	EnvBudget *budget.Ledger
 	// ServedRuns counts the runs on an endpoint that the test serves itself. It is nil for any other.
 	ServedRuns *atomic.Uint64
+	// Scene is shared with the other endpoints that the test serves, and IsMock says that this one's handler is the mock.
+	Scene  *scene.Scene
+	IsMock bool
 }
 
 // APIName is the name of the API at an index of stream.APIs.

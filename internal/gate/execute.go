@@ -61,7 +61,9 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	if log := t.gate.requestLog(); log != nil && !r.Virtual {
 		observers = append(observers, log)
 	}
+	endScene := e.Scene.Begin()
 	summary := run.Execute(ctx, observers...)
+	_, refused := endScene()
 	progress.stop()
 
 	r.Started = summary.Started
@@ -74,6 +76,10 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	}
 	r.Scenario.Workload = workloadDigest(r)
 	measure.Warn(r, conn.warnings...)
+	if refused != "" {
+		measure.Warn(r, measure.Warningf(metrics.WarningUnreachable,
+			"a connection to %s was refused: only endpoints from Serve, and hosts given to Intercept, can be reached", conn.redact(refused)))
+	}
 	warner.warn(r, conn, s)
 	cache.warn(r)
 	earlyStop.finish(r, s)

@@ -20,14 +20,14 @@ type Network struct {
 	listeners map[string]*Listener
 }
 
-// Listen adds a listener at the next free address.
-func (n *Network) Listen() *Listener {
+// Listen adds a listener at the next free address. Its connections hold up to buffer bytes each way that are not read yet.
+func (n *Network) Listen(buffer int) *Listener {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	i := len(n.listeners) + 1
 	l := &Listener{
 		addr:  net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, byte(i >> 8), byte(i)}), 0)),
-		conns: make(chan net.Conn), closed: make(chan struct{}),
+		conns: make(chan net.Conn), closed: make(chan struct{}), buffer: buffer,
 	}
 	if n.listeners == nil {
 		n.listeners = map[string]*Listener{}
@@ -67,7 +67,7 @@ func (n *Network) Dial(ctx context.Context, _, addr string) (net.Conn, error) {
 		return nil, fmt.Errorf("dial %s: not an endpoint from perftest.Serve in this simulation", addr)
 	}
 	l.reached.Store(true)
-	near, far := pipe(clientAddr, l.addr)
+	near, far := pipe(clientAddr, l.addr, l.buffer)
 	select {
 	case l.conns <- far:
 		return near, nil
@@ -84,6 +84,7 @@ var clientAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1}
 // A Listener is a [net.Listener] in a Network.
 type Listener struct {
 	addr    net.Addr
+	buffer  int
 	conns   chan net.Conn
 	closed  chan struct{}
 	once    sync.Once

@@ -1,6 +1,7 @@
 package memnet
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -9,7 +10,7 @@ import (
 	"time"
 )
 
-// A conn is one end of a connection that behaves as [net.Pipe] does: it holds no bytes, so a slow
+// A conn is one end of a connection that behaves as [net.Pipe] does: unless it has a buffer it holds no bytes, so a slow
 // reader holds up the writer. But a write to a waiting reader returns without waiting for that reader
 // to run, which spares a simulation a goroutine switch for every token.
 type conn struct {
@@ -17,8 +18,8 @@ type conn struct {
 	local, remote net.Addr
 }
 
-func pipe(a, b net.Addr) (atA, atB net.Conn) {
-	toA, toB := new(flow), new(flow)
+func pipe(a, b net.Addr, buffer int) (atA, atB net.Conn) {
+	toA, toB := &flow{room: buffer}, &flow{room: buffer}
 	toA.changed.L, toB.changed.L = &toA.mu, &toB.mu
 	return &conn{toA, toB, a, b}, &conn{toB, toA, b, a}
 }
@@ -28,6 +29,9 @@ type flow struct {
 	mu             sync.Mutex
 	changed        sync.Cond
 	reader, writer end
+	// queued holds writes that have not been read, and room is how many more bytes it can take.
+	queued [][]byte
+	room   int
 }
 
 type end struct {
@@ -55,24 +59,43 @@ func (f *flow) transfer(e *end, b []byte, need int) (int, error) {
 		if err := f.problem(e); err != nil {
 			return e.moved, err
 		}
-		n := copy(f.reader.rest, f.writer.rest)
-		if n == 0 {
+		if f.move() {
+			f.changed.Broadcast()
+		} else {
 			f.changed.Wait()
-			continue
 		}
-		// A read takes from one write only, or what it got would depend on who ran first.
-		f.reader.rest, f.reader.moved = nil, n
-		f.writer.rest, f.writer.moved = f.writer.rest[n:], f.writer.moved+n
-		f.changed.Broadcast()
 	}
 	return e.moved, nil
+}
+
+// move passes some bytes on, if it can. A read takes from one write only, or what it got would depend on who ran first.
+func (f *flow) move() bool {
+	r, w := &f.reader, &f.writer
+	var n int
+	switch {
+	case len(r.rest) > 0 && len(f.queued) > 0:
+		n = copy(r.rest, f.queued[0])
+		r.rest, r.moved, f.room = nil, n, f.room+n
+		if f.queued[0] = f.queued[0][n:]; len(f.queued[0]) == 0 {
+			f.queued = f.queued[1:]
+		}
+		return true
+	case len(r.rest) > 0 && len(w.rest) > 0:
+		n = copy(r.rest, w.rest)
+		r.rest, r.moved = nil, n
+	case f.room > 0 && len(w.rest) > 0:
+		n = min(f.room, len(w.rest))
+		f.queued, f.room = append(f.queued, bytes.Clone(w.rest[:n])), f.room-n
+	}
+	w.rest, w.moved = w.rest[n:], w.moved+n
+	return n > 0
 }
 
 func (f *flow) problem(e *end) error {
 	switch {
 	case f.reader.closed || e.closed:
 		return io.ErrClosedPipe
-	case f.writer.closed:
+	case f.writer.closed && len(f.queued) == 0:
 		return io.EOF
 	case !e.deadline.IsZero() && !time.Now().Before(e.deadline):
 		return os.ErrDeadlineExceeded

@@ -16,7 +16,7 @@ import (
 // asNetPipe runs a test on net.Pipe too, which shows that it expects the right thing.
 func asNetPipe(t *testing.T, test func(t *testing.T, a, b net.Conn)) {
 	for name, open := range map[string]func() (net.Conn, net.Conn){
-		"net.Pipe": net.Pipe, "ours": func() (net.Conn, net.Conn) { return pipe(clientAddr, clientAddr) },
+		"net.Pipe": net.Pipe, "ours": func() (net.Conn, net.Conn) { return pipe(clientAddr, clientAddr, 0) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
