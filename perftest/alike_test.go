@@ -58,3 +58,16 @@ func TestAComparisonOfMostlyFailuresCannotPass(t *testing.T) {
 		assert.Equal(t, []metrics.Reason{want}, reasons(c.Candidate))
 	}
 }
+
+func TestCuttingOnlyTheLongestRepliesIsNoGain(t *testing.T) {
+	s := perftest.Scenario{Load: perftest.Users(10), Requests: 200, Workload: fixtures.Mix(
+		fixtures.Part{Name: "short", Weight: 98, Workload: fixtures.Synthetic(20, 50)}, fixtures.Part{Name: "long", Weight: 2, Workload: fixtures.Synthetic(20, 80)})}
+	capped := mock(mockserver.Config{TTFT: 100 * ms, TPOT: 13 * ms, ReplyTokens: 50})
+	c, _ := compare(t, perftest.Pair{Base: mock(steady), Candidate: capped}, s, a.E2E().P(99).WorseByAtMost(0.05))
+	assert.Equal(t, []metrics.Reason{metrics.ReasonNotComparable}, reasons(c.Candidate))
+}
+
+func TestInputTokensNeedTheServersCount(t *testing.T) {
+	r, _ := try(t, mock(withFaults(steady, mockserver.Fault{Kind: mockserver.NoUsage})), oneRequest(2), a.InputTokens().Min().AtLeast(20))
+	assert.Equal(t, []metrics.Reason{metrics.ReasonMissingData}, reasons(r))
+}

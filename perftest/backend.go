@@ -46,7 +46,8 @@ type Reply struct {
 }
 
 // A StatusError is what a [Backend] returns when its server refuses a request with an HTTP status. The request then
-// fails as it would over HTTP: 429 is rate-limited, and a refusal costs no budget. go-openai's errors need no wrapping.
+// fails as it would over HTTP: 429 is rate-limited, and a status under 500, or 503 or 529, costs no tokens.
+// go-openai's errors need no wrapping.
 type StatusError struct {
 	Status int
 	// RetryAfter is how long the server asked the client to wait, if it did.

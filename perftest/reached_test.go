@@ -79,3 +79,9 @@ func TestAFailureSaysHowLongItWaitedForAConnection(t *testing.T) {
 	assert.True(t, seen.failed)
 	assert.NotContains(t, seen.String(), "connection")
 }
+
+func TestAStageGetsNoCreditForAStalledReply(t *testing.T) {
+	stalls := withFaults(steady, mockserver.Fault{Kind: mockserver.Stall, AfterTokens: 10, Duration: 10 * time.Second})
+	r := perftest.Run(t, mock(stalls), scenario(perftest.Stages(perftest.Stage{Name: "a", Duration: 5 * time.Second, Load: perftest.Users(1)}), 0, 100))
+	assert.InDelta(t, 2, read(t, r, a.OutputTokensPerSec().Stage("a")), 1e-9)
+}

@@ -18,7 +18,7 @@ func echoing(message string) http.Handler {
 }
 
 func TestASecretIsRedactedWhereverItWasGivenAndHoweverItComesBack(t *testing.T) {
-	const key = "zq+Xw/9Lm&Tr4Kp+Vb7Nc=="
+	const key = "zq+Xw/9Lm&Tr4Kp+Vb=7Nc=="
 	given := map[string]func(*perftest.Endpoint){
 		"key with a space": func(e *perftest.Endpoint) { e.APIKey = key + " " },
 		"cookie":           func(e *perftest.Endpoint) { e.Header = http.Header{"Cookie": {"theme=dark; session=" + key}} },
@@ -27,7 +27,7 @@ func TestASecretIsRedactedWhereverItWasGivenAndHoweverItComesBack(t *testing.T) 
 		"body":             func(e *perftest.Endpoint) { e.Body = map[string]any{"provider": map[string]string{"api_key": key}} },
 	}
 	quoted, _ := json.Marshal(key)
-	for _, echo := range []string{key, url.QueryEscape(key), string(quoted[1 : len(quoted)-1]), template.HTMLEscapeString(key), "zq&#43;Xw/9Lm&amp;Tr4Kp&#43;Vb7Nc=="} {
+	for _, echo := range []string{key, url.QueryEscape(key), string(quoted[1 : len(quoted)-1]), template.HTMLEscapeString(key), "zq&#43;Xw/9Lm&amp;Tr4Kp&#43;Vb=7Nc=="} {
 		for name, give := range given {
 			r := perftest.Run(t, simulate(echoing(echo), give), oneRequest(1), anyErrors)
 			assert.Equal(t, "refused [redacted] today", r.Requests[0].Failure.Message, "%s, echoed as %s", name, echo)

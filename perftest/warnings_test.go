@@ -48,9 +48,12 @@ func TestWarningsGateOnlyUnderNoWarnings(t *testing.T) {
 		"every failure allowed": {dead, usual, []perftest.SLO{anyErrors}, kinds{metrics.WarningVacuousSLO}},
 		"one burst":             {mock(serves32), scenario(perftest.Rate(5000), 200, 1), nil, kinds{metrics.WarningLoad, metrics.WarningOverload}},
 		"overload":              {mock(serves32), scenario(perftest.Rate(64), 400, 1), nil, kinds{metrics.WarningOverload}},
-		"near capacity":         {mock(serves32), scenario(perftest.Poisson(30), 400, 1), nil, nil},
-		"an empty stage":        {mock(steady), stages, nil, kinds{metrics.WarningLoad}},
-		"an empty part":         {mock(steady), rare, nil, kinds{metrics.WarningLoad}},
+		"an overloaded stage": {mock(serves32), scenario(perftest.Stages(
+			perftest.Stage{Duration: time.Minute, Load: perftest.Rate(20)}, perftest.Stage{Duration: 4 * time.Second, Load: perftest.Rate(64)},
+		), 0, 1), nil, kinds{metrics.WarningOverload}},
+		"near capacity":  {mock(serves32), scenario(perftest.Poisson(30), 400, 1), nil, nil},
+		"an empty stage": {mock(steady), stages, nil, kinds{metrics.WarningLoad}},
+		"an empty part":  {mock(steady), rare, nil, kinds{metrics.WarningLoad}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, c.want, perftest.Run(t, c.target, c.s, c.slos...).WarningKinds)

@@ -91,7 +91,7 @@ func (s *Secrets) addNamed(name, value string) {
 	}
 	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ';' || r == ',' }) {
 		if _, after, _ := strings.Cut(part, "="); strings.Trim(after, "=") != "" {
-			part = after
+			s.hideUnlessModel(strings.Trim(after, `" `), s.HideKey)
 		}
 		s.hideUnlessModel(strings.Trim(part, `" `), s.HideKey)
 	}

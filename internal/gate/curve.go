@@ -56,7 +56,7 @@ func (session *Session) step(ctx context.Context, s engine.Scenario, sustain boo
 		}
 		onLoad = append(onLoad, judge.Served(r, session.slos, *session.usualFailures), judge.Sustained(r))
 	}
-	for _, v := range append(onLoad, judge.LoadReached(r, s.Load.SteadyRate())) {
+	for _, v := range append(onLoad, judge.LoadReached(r, s.Load.Listed)) {
 		if r.Passed() && v.Status != metrics.Pass {
 			r.Verdicts = append(r.Verdicts, v)
 		}

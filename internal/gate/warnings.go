@@ -116,7 +116,7 @@ func loadWarnings(r *metrics.Result, s engine.Scenario) (all []measure.Warning) 
 			all = append(all, measure.Warning{Kind: kind, Text: text})
 		}
 	}
-	if s.Load.Closed() || s.Load.SteadyRate() {
+	if !s.Load.Listed { // a trace is replayed as it is
 		add(metrics.WarningLoad, measure.Shortfall(r, 0.5))
 		add(metrics.WarningOverload, measure.Overload(r))
 	}

@@ -15,7 +15,7 @@ type profile struct {
 	value float64
 	// paced is the value on the pace that was seen.
 	paced float64
-	// tokens is the mean length of a reply. It is 0 where that is not known.
+	// tokens is the length of the replies that decide the statistic: their mean, or for a tail of E2E the same tail. It is 0 where that is not known.
 	tokens infer.Run
 	failed float64 // the share of requests
 	// buffering is the reason why paced is not value.
@@ -24,8 +24,12 @@ type profile struct {
 
 func profileOf(r *metrics.Result, s measure.Stat, value float64) profile {
 	p := profile{value: value, paced: value, failed: failedShare(r, s)}
-	if length, err := (measure.Stat{Metric: measure.OutputTokens, Kind: measure.Mean, Part: s.Part, Stage: s.Stage}).Of(r); err == nil {
-		if p.tokens = infer.MeanRun(length.Sorted); r.Virtual {
+	length := measure.Stat{Metric: measure.OutputTokens, Kind: measure.Mean, Part: s.Part, Stage: s.Stage}
+	if s.Metric == measure.E2E {
+		length.Kind, length.Q = s.Kind, s.Q
+	}
+	if val, err := length.Of(r); err == nil {
+		if p.tokens = (Baseline{Stat: length}).run(val); r.Virtual {
 			p.tokens.StdErr = 0
 		}
 	}
@@ -52,7 +56,7 @@ func (d Difference) alike(v metrics.Verdict, base, candidate profile) metrics.Ve
 		return inconclusive(v, metrics.ReasonBuffered, candidate.buffering)
 	}
 	if d.explainedByLength(base, candidate) {
-		return inconclusive(v, metrics.ReasonNotComparable, fmt.Sprintf("the replies' lengths differ enough to explain it (a mean of %s tokens, against %s): "+
+		return inconclusive(v, metrics.ReasonNotComparable, fmt.Sprintf("the replies' lengths differ enough to explain it (%s tokens, against %s): "+
 			`make them equal, as with "ignore_eos", or if the change is meant, judge it with fixed limits or a new baseline`,
 			text.Number(candidate.tokens.Value, 4), text.Number(base.tokens.Value, 4)))
 	}

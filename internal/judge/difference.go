@@ -139,6 +139,8 @@ func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metric
 		v.Needs = int(math.Ceil(c.Factor * float64(len(allCandidate.Requests))))
 		addDetail(&v, fmt.Sprintf("it needs about %s a side (%.0f blocks) if that is the true change, and may need several times more: raise Pair.MaxBlocks or Scenario.Requests",
 			text.Count(v.Needs, "request"), math.Ceil(c.Factor*float64(len(base)))))
+	} else if c.Decision == infer.Undecided && d.Relative && was.X == 0 {
+		addDetail(&v, "the base is 0, so a change is no share of it: use a fixed limit")
 	} else if c.Decision == infer.Undecided {
 		addDetail(&v, "more samples are unlikely to decide it")
 	}

@@ -86,9 +86,9 @@ func Served[S SLO](r *metrics.Result, slos []S, usual float64) metrics.Verdict {
 func FailedShare(r *metrics.Result) float64 { return failedShare(r, measure.Stat{}) }
 
 // LoadReached judges whether a step of a sweep or search really put its load on the server.
-func LoadReached(r *metrics.Result, steadyRate bool) metrics.Verdict {
+func LoadReached(r *metrics.Result, trace bool) metrics.Verdict {
 	v := metrics.Verdict{Status: metrics.Pass, Subject: metrics.SubjectLoad, Name: "Load reached", Got: "no", Want: r.Scenario.Load}
-	if why := measure.Shortfall(r, 1); why != "" && (steadyRate || r.Scenario.Users > 0) {
+	if why := measure.Shortfall(r, 1); why != "" && !trace {
 		return inconclusive(v, metrics.ReasonLoadNotReached, why)
 	}
 	return v

@@ -64,9 +64,6 @@ type Options struct {
 // Closed reports whether users wait for replies.
 func (s Shape) Closed() bool { return len(s.Segments) > 0 && s.Segments[0].Kind == Closed }
 
-// SteadyRate reports whether it is an open loop at one rate.
-func (s Shape) SteadyRate() bool { return !s.Closed() && !s.Staged && !s.Listed }
-
 // Random reports whether arrivals come at random, so that a quiet start says little of the rest.
 func (s Shape) Random() bool {
 	return slices.ContainsFunc(s.Segments, func(seg Segment) bool { return seg.Kind == Poisson || seg.Kind == Gamma })

@@ -132,6 +132,8 @@ func (sc *scope) missingData() (estimated bool, partial error) {
 	switch {
 	case plain > 0:
 		partial = fmt.Errorf("%d of %d replies were not streamed, so they have no token times: make the endpoint stream, or judge E2E or throughput", plain, n)
+	case sc.Metric == InputTokens && estimated:
+		partial = errors.New("the server did not count the input of every request: make it report usage, or drop this SLO")
 	case uncounted > 0:
 		partial = fmt.Errorf("%d of %d replies came whole with no usage, so their length is unknown: set Endpoint.CountTokens", uncounted, n)
 	case instant > 0 && (sc.result.Virtual || !paced): // a real machine bunches a few by accident, and SeenPace judges those

@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -18,7 +19,7 @@ func Shortfall(r *metrics.Result, shareOfReply float64) string {
 	if s.Users > s.Requests && s.Requests > 0 {
 		return fmt.Sprintf("only %d of the %d users had a request to send: raise Scenario.Requests", s.Requests, s.Users)
 	}
-	due, _, latency := served(r)
+	due, _, latency := served(r, "")
 	if s.Users > 0 || len(due) < 2 || r.StoppedEarly || r.Incomplete != "" {
 		return ""
 	}
@@ -35,9 +36,16 @@ func Shortfall(r *metrics.Result, shareOfReply float64) string {
 	return ""
 }
 
-// Overload says how far the server fell behind a steady open loop, or returns "" if it did not clearly do so.
-func Overload(r *metrics.Result) string {
-	due, begun, _ := served(r)
+// Overload says how far the server fell behind an open loop, over the run or in a stage, or returns "" if it did not clearly do so.
+func Overload(r *metrics.Result) (why string) {
+	for _, stage := range append([]string{""}, r.Scenario.Stages...) {
+		why = cmp.Or(why, overload(r, stage))
+	}
+	return why
+}
+
+func overload(r *metrics.Result, stage string) string {
+	due, begun, _ := served(r, stage)
 	n := len(due)
 	if r.Scenario.Users > 0 || n < 20 {
 		return ""
@@ -57,14 +65,17 @@ func Overload(r *metrics.Result) string {
 	if 2*taken < 3*offered || taken-offered < time.Second {
 		return ""
 	}
-	return fmt.Sprintf("the server began replies at %s, under a load of %s, so a queue was growing and latency depends on how long the run lasts: lower the rate",
-		RequestsPerSec.Format(float64(3*n/4-n/4)/taken.Seconds()), r.Scenario.Load)
+	rate := func(over time.Duration) string {
+		return RequestsPerSec.Format(float64(3*n/4-n/4) / max(over, 1).Seconds())
+	}
+	return fmt.Sprintf("the server began replies at %s while requests came at %s, so a queue was growing and latency depends on how long the load lasts: lower the rate",
+		rate(taken), rate(offered))
 }
 
-// served gives the times of the requests that succeeded.
-func served(r *metrics.Result) (due, begun []time.Duration, latency []float64) {
+// served gives the times of the requests that succeeded, in one stage or in all.
+func served(r *metrics.Result, stage string) (due, begun []time.Duration, latency []float64) {
 	for i := range r.Requests {
-		if q := &r.Requests[i]; q.Failure == nil && !q.Cancelled {
+		if q := &r.Requests[i]; q.Failure == nil && !q.Cancelled && (stage == "" || q.Stage == stage) {
 			due, begun, latency = append(due, q.Due), append(begun, streamStart(q)), append(latency, float64(q.Done-q.Due))
 		}
 	}

@@ -23,16 +23,21 @@ func streamStart(q *metrics.Request) time.Duration {
 // reached ignores the nanoseconds by which simulated users are set apart.
 func reached(moment, t time.Duration) bool { return t > 0 && moment.Truncate(time.Microsecond) <= t }
 
-// shareBy takes a reply to have come evenly, so that a rate does not jump when a reply ends just across a boundary.
+// shareBy takes a reply to have come evenly but for its longest stall, so that a rate does not jump when a reply ends just across a boundary.
 func shareBy(q *metrics.Request, t time.Duration) float64 {
-	switch first := streamStart(q); {
+	first := streamStart(q)
+	switch {
 	case reached(q.Done, t):
 		return 1
 	case first >= t:
 		return 0
-	default:
-		return float64(t-first) / float64(q.Done-first)
 	}
+	between := func(from, to time.Duration) float64 { return min(1, max(0, float64(t-from)/float64(max(1, to-from)))) }
+	if q.Events < 2 || q.Silence <= 2*(q.Done-first)/time.Duration(q.Events-1) {
+		return between(first, q.Done)
+	}
+	before := float64(q.SilenceAfter) / float64(q.Events)
+	return float64(before*between(first, q.SilenceAt)) + float64((1-before)*between(q.SilenceAt+q.Silence, q.Done))
 }
 
 func finishedBy(q *metrics.Request, t time.Duration) float64 {
