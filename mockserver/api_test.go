@@ -257,6 +257,13 @@ func TestKeys(t *testing.T) {
 		assert.Equal(t, 200, post(s, chatPath, "{}", header, value).Code)
 		assert.Equal(t, 401, post(s, chatPath, "{}", header, value+"!").Code)
 	}
+	other := New(Config{APIKey: "sesame"})
+	for key, want := range map[string]int{"sesame": 200, "sesame!": 401} {
+		assert.Equal(t, want, post(other, chatPath, "{}", "X-Goog-Api-Key", key).Code)
+		assert.Equal(t, want, post(other, chatPath+"?key="+key, "{}").Code)
+	}
+	assert.Equal(t, chatPath, other.Log()[1].Path, "the log holds no key")
+
 	hc := pipeClient(t, s)
 	for path, want := range map[string]int{"/health": 200, "/metrics": 200, "/v1/models": 401, chatPath: 405, "/v1/v1/models": 404} {
 		assert.Equal(t, want, (&rig{t: t, client: hc}).do(call{path: path}).status, path)

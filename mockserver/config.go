@@ -67,7 +67,8 @@ type Config struct {
 
 	// Model is the name that /v1/models lists, "mock" by default. Requests may use any name.
 	Model string
-	// APIKey, if set, must come as a bearer token or in an x-api-key or api-key header.
+	// APIKey, if set, must come as a bearer token or in an x-api-key, api-key or x-goog-api-key header,
+	// or in the query parameter "key".
 	// /health and /metrics stay open. [Config.Save] leaves it out.
 	APIKey string
 	// LogSize is the number of recent requests that [Server.Log] keeps, 10,000 by default.

@@ -30,14 +30,14 @@ type exchange struct {
 	closed     bool
 }
 
-func (s *Server) generate(w http.ResponseWriter, r *http.Request, api wire.API, deployment string) {
-	x := &exchange{Server: s, client: newClient(w, r), api: api}
+func (s *Server) generate(w http.ResponseWriter, r *http.Request, route wire.Route) {
+	x := &exchange{Server: s, client: newClient(w, r), api: route.API}
 	defer x.stopTimer()
 	body, status, err := readBody(r)
 	arrived := time.Now().Add(s.config.NetworkDelay)
 	var req wire.Request
 	if err == nil {
-		req, err = api.Parse(body)
+		req, err = x.api.Parse(body)
 	}
 	if !s.authorized(r) {
 		status, err = http.StatusUnauthorized, errors.New(badKey)
@@ -48,7 +48,7 @@ func (s *Server) generate(w http.ResponseWriter, r *http.Request, api wire.API, 
 	}
 
 	x.record = &record{identity: s.journal.identify(&req, arrived), Entry: Entry{
-		Path: excerpt(r.URL.Path), Model: excerpt(cmp.Or(req.Model, deployment)), Stream: req.Stream,
+		Path: excerpt(r.URL.Path), Model: excerpt(cmp.Or(req.Model, route.Model)), Stream: req.Stream,
 		MaxTokens: req.Limit, Prompt: excerpt(req.Prompt...), Tools: len(req.Tools), Arrived: arrived,
 	}}
 	if err == nil && reached {

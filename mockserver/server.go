@@ -53,53 +53,37 @@ func New(c Config) *Server {
 // ServeHTTP answers POST /v1/chat/completions, /v1/completions, /v1/responses and /v1/messages,
 // Azure OpenAI's forms of them under /openai, and GET /v1/models, /health and /metrics.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	route, deployment := parsePath(r.URL.Path)
-	if api := wire.Routes[route]; api != nil {
-		if allow(w, r, api, http.MethodPost) {
-			s.generate(w, r, api, deployment)
-		}
-		return
-	}
-	api := wire.Chat
+	route, found := wire.Find(r.URL)
 	switch {
 	case r.URL.Path == "/health":
-		allow(w, r, api, http.MethodGet, http.MethodHead)
+		allow(w, r, wire.Chat, http.MethodGet, http.MethodHead)
 	case r.URL.Path == "/metrics":
-		if allow(w, r, api, http.MethodGet, http.MethodHead) {
+		if allow(w, r, wire.Chat, http.MethodGet, http.MethodHead) {
 			s.serveMetrics(w)
 		}
-	case route != "models":
-		refuse(w, r, api, http.StatusNotFound, fmt.Sprintf(
+	case !found:
+		refuse(w, r, wire.Chat, http.StatusNotFound, fmt.Sprintf(
 			"no such path as %q: use /v1/chat/completions, /v1/completions, /v1/responses or /v1/messages", excerpt(r.URL.Path)))
-	case !s.authorized(r):
-		refuse(w, r, api, http.StatusUnauthorized, badKey)
-	case allow(w, r, api, http.MethodGet, http.MethodHead):
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write(wire.Models(s.config.Model))
-	}
-}
-
-// parsePath returns what follows the API's base, and the name of an Azure deployment.
-func parsePath(path string) (route, deployment string) {
-	if rest, ok := strings.CutPrefix(path, "/openai/deployments/"); ok {
-		deployment, route, _ = strings.Cut(rest, "/")
-		return route, deployment
-	}
-	for _, base := range []string{"/v1/", "/openai/v1/", "/openai/"} {
-		if rest, ok := strings.CutPrefix(path, base); ok {
-			return rest, ""
+	case route.List == nil:
+		if allow(w, r, route.API, http.MethodPost) {
+			s.generate(w, r, route)
 		}
+	case !s.authorized(r):
+		refuse(w, r, route.API, http.StatusUnauthorized, badKey)
+	case allow(w, r, route.API, http.MethodGet, http.MethodHead):
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(route.List(s.config.Model))
 	}
-	return "", ""
 }
 
-const badKey = "the API key is missing or wrong: send it as a bearer token, or in an x-api-key or api-key header"
+const badKey = "the API key is missing or wrong: send it as a bearer token, or in an x-api-key, api-key or x-goog-api-key header"
 
+// authorized accepts the key wherever one of the APIs puts it.
 func (s *Server) authorized(r *http.Request) bool {
 	if s.config.APIKey == "" {
 		return true
 	}
-	keys := []string{r.Header.Get("X-Api-Key"), r.Header.Get("Api-Key")}
+	keys := []string{r.Header.Get("X-Api-Key"), r.Header.Get("Api-Key"), r.Header.Get("X-Goog-Api-Key"), r.URL.Query().Get("key")}
 	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		keys = append(keys, key)
 	}

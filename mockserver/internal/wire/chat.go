@@ -26,6 +26,10 @@ func (openAI) Error(status int, message string) []byte {
 	return fmt.Appendf(nil, `{"error":{"message":%s,"type":%q,"param":null,"code":%q}}`, quote(message), kind, code)
 }
 
+func openAIModels(name string) []byte {
+	return fmt.Appendf(nil, `{"object":"list","data":[{"id":%s,"object":"model","created":0,"owned_by":"streamslo"}]}`, quote(name))
+}
+
 var comment = []byte(": keep-alive\n\n")
 
 // completionFields are the fields that chat and legacy completions share.

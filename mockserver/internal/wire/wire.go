@@ -30,24 +30,11 @@ type Stream interface {
 // Chat is the chat completions API, whose errors also serve for paths that belong to no API.
 var Chat API = chat{}
 
-// Routes gives the API for a path below /v1/.
-var Routes = map[string]API{
-	"chat/completions": Chat,
-	"completions":      completions{},
-	"responses":        responses{},
-	"messages":         messages{},
-}
-
 // StatusOverloaded is Anthropic's status for a server with too much to do.
 const StatusOverloaded = 529
 
 // BrokenEvent is well framed, but its data is not JSON.
 const BrokenEvent = "data: {\"id\":\"broken\",\"cho\n\n"
-
-// Models is the body of /v1/models.
-func Models(name string) []byte {
-	return fmt.Appendf(nil, `{"object":"list","data":[{"id":%s,"object":"model","created":0,"owned_by":"streamslo"}]}`, quote(name))
-}
 
 func quote(s string) []byte {
 	b, _ := json.Marshal(s) // a string always encodes

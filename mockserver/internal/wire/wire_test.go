@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+var apis = map[string]API{"chat/completions": Chat, "completions": completions{}, "responses": responses{}, "messages": messages{}}
+
 func TestEveryAPIGivesTheSameRequest(t *testing.T) {
 	for route, body := range map[string]string{
 		"chat/completions": `{"model":"m","stream":true,"max_completion_tokens":7,"messages":[{"role":"system","content":"s"},{"role":"user","content":[{"type":"text","text":"u"}]}]}`,
@@ -17,7 +19,7 @@ func TestEveryAPIGivesTheSameRequest(t *testing.T) {
 		"responses":        `{"model":"m","stream":true,"max_output_tokens":7,"instructions":"s","input":"u"}`,
 		"messages":         `{"model":"m","stream":true,"max_tokens":7,"system":"s","messages":[{"role":"user","content":"u"}]}`,
 	} {
-		r, err := Routes[route].Parse([]byte(body))
+		r, err := apis[route].Parse([]byte(body))
 		require.NoError(t, err, route)
 		assert.Equal(t, []any{"m", true, 7, []string{"s", "u"}}, []any{r.Model, r.Stream, r.Limit, r.Prompt}, route)
 	}
@@ -31,7 +33,7 @@ func TestBadBodies(t *testing.T) {
 		`{"max_tokens":0}`:   "max_tokens is 0",
 		`{}`:                 "max_tokens is missing",
 	} {
-		_, err := Routes["messages"].Parse([]byte(body))
+		_, err := apis["messages"].Parse([]byte(body))
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -57,7 +59,7 @@ func TestWhichToolIsCalled(t *testing.T) {
 }
 
 func TestRepliesAreJSONAndHoldEachWordOnce(t *testing.T) {
-	for route, api := range Routes {
+	for route, api := range apis {
 		for _, r := range []Reply{{ID: 1, Output: 4, Model: `a"b`, Usage: true}, {ID: 1, Output: 4, Tool: `t"`, AtLimit: true}} {
 			if r.Tool != "" && route == "completions" {
 				continue
@@ -81,7 +83,7 @@ func TestRepliesAreJSONAndHoldEachWordOnce(t *testing.T) {
 }
 
 func TestAnOrdinaryTokenAllocatesNothing(t *testing.T) {
-	for route, api := range Routes {
+	for route, api := range apis {
 		s := api.Stream(&Reply{Output: 1000})
 		buf := s.Tokens(make([]byte, 0, 4096), 0, 1)
 		assert.Zero(t, testing.AllocsPerRun(10, func() { s.Tokens(buf[:0], 1, 2) }), route)
