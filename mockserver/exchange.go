@@ -87,11 +87,11 @@ func (x *exchange) plan(req *wire.Request) {
 	x.reply = wire.Reply{
 		ID: j.key, Created: x.record.Arrived.Unix(), Model: cmp.Or(x.record.Model, c.Model),
 		Input: j.input, Output: j.length, AtLimit: j.length == req.Limit, Usage: req.Usage,
-		Tool: req.Tool(chance(c.ToolCallShare, j.key, drawTool)),
 	}
 	if !req.Plain {
 		x.reply.Reasoning, x.reply.Hidden = min(c.ReasoningTokens, j.length-1), c.HideReasoning
 	}
+	x.reply.Generate(req.Tool(chance(c.ToolCallShare, j.key, drawTool)))
 }
 
 func (x *exchange) serve() {

@@ -16,16 +16,13 @@ func (x *exchange) extent() (int, *Fault) {
 }
 
 // eventEnd returns the last token of the event that follows the given number of tokens.
-// An event never spans a fault, or the end of the reasoning.
+// An event never spans a fault, or two parts of the reply.
 func (x *exchange) eventEnd(sent, total int) int {
 	r := &x.reply
 	if sent == 0 || r.Hidden && sent == r.Reasoning {
 		return sent + 1
 	}
-	end := min(sent+x.config.TokensPerEvent, total)
-	if sent < r.Reasoning {
-		end = min(end, r.Reasoning)
-	}
+	end := min(sent+x.config.TokensPerEvent, total, r.PartEnd(sent))
 	for _, f := range x.job.script {
 		if sent < f.AfterTokens {
 			end = min(end, f.AfterTokens)

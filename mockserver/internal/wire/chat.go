@@ -102,14 +102,21 @@ func (chat) Parse(body []byte) (Request, error) {
 
 func (chat) Whole(r *Reply) []byte {
 	buf := append(completionHead(r, "chatcmpl", "chat.completion"), `{"index":0,"message":{"role":"assistant",`...)
-	if r.showsReasoning() {
-		buf = fmt.Appendf(buf, `"reasoning_content":"%s",`, r.reasoning())
+	content, calls := []byte("null"), [][]byte(nil)
+	for _, p := range r.shown() {
+		switch p.kind {
+		case reasoningPart:
+			buf = fmt.Appendf(buf, `"reasoning_content":"%s",`, r.content(&p))
+		case textPart:
+			content = fmt.Appendf(nil, `"%s"`, r.content(&p))
+		case toolPart:
+			calls = append(calls, fmt.Appendf(nil, `{"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"%s"}}`,
+				p.id, quote(p.tool), r.content(&p)))
+		}
 	}
-	if r.Tool != "" {
-		buf = fmt.Appendf(buf, `"content":null,"tool_calls":[{"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"%s"}}]`,
-			r.ID, quote(r.Tool), r.answer())
-	} else {
-		buf = fmt.Appendf(buf, `"content":"%s"`, r.answer())
+	buf = append(append(buf, `"content":`...), content...)
+	if calls != nil {
+		buf = fmt.Appendf(buf, `,"tool_calls":[%s]`, commas(calls))
 	}
 	buf = fmt.Appendf(buf, `},"finish_reason":%q}`, r.ending("stop", "length", "tool_calls"))
 	return appendCompletionTail(buf, r)
@@ -132,20 +139,22 @@ func (s *chatStream) Tokens(buf []byte, from, to int) []byte {
 	}
 	buf = append(s.open(buf), before...)
 	closing := `"` + after
-	switch s.partAt(from) {
+	p := s.partAt(from)
+	switch p.kind {
 	case reasoningPart:
 		buf = append(buf, `"reasoning_content":"`...)
 	case toolPart:
 		closing = `"}}]` + after
-		if from == s.Reasoning {
-			buf = fmt.Appendf(buf, `"tool_calls":[{"index":0,"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"`, s.ID, quote(s.Tool))
+		buf = appendInt(buf, `"tool_calls":[{"index":`, p.call)
+		if from == p.from {
+			buf = fmt.Appendf(buf, `,"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"`, p.id, quote(p.tool))
 		} else {
-			buf = append(buf, `"tool_calls":[{"index":0,"function":{"arguments":"`...)
+			buf = append(buf, `,"function":{"arguments":"`...)
 		}
 	default:
 		buf = append(buf, `"content":"`...)
 	}
-	return append(s.appendTokens(buf, from, to), closing...)
+	return append(s.appendTokens(buf, p, from, to), closing...)
 }
 
 func (s *chatStream) Finish(buf []byte) []byte { return s.finish(buf, `"delta":{}`) }

@@ -19,7 +19,7 @@ func (completions) Parse(body []byte) (Request, error) {
 
 func (completions) Whole(r *Reply) []byte {
 	buf := fmt.Appendf(completionHead(r, "cmpl", "text_completion"),
-		`{"index":0,"text":"%s","logprobs":null,"finish_reason":%q}`, r.answer(), r.ending("stop", "length", ""))
+		`{"index":0,"text":"%s","logprobs":null,"finish_reason":%q}`, r.content(r.partAt(0)), r.ending("stop", "length", ""))
 	return appendCompletionTail(buf, r)
 }
 
@@ -31,7 +31,7 @@ type completionStream struct{ chunks }
 
 func (s *completionStream) Tokens(buf []byte, from, to int) []byte {
 	buf = append(s.open(buf), `{"index":0,"text":"`...)
-	return append(s.appendTokens(buf, from, to), `","logprobs":null,"finish_reason":null}]}`+"\n\n"...)
+	return append(s.appendTokens(buf, s.partAt(from), from, to), `","logprobs":null,"finish_reason":null}]}`+"\n\n"...)
 }
 
 func (s *completionStream) Finish(buf []byte) []byte {

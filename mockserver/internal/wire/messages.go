@@ -66,59 +66,61 @@ func outputUsage(r *Reply) string {
 
 func stopReason(r *Reply) string { return r.ending(`"end_turn"`, `"max_tokens"`, `"tool_use"`) }
 
-func toolUse(r *Reply, input string) []byte {
-	return fmt.Appendf(nil, `{"type":"tool_use","id":"toolu_%016x","name":%s,"input":%s}`, r.ID, quote(r.Tool), input)
+func toolUse(p *part, input []byte) []byte {
+	return fmt.Appendf(nil, `{"type":"tool_use","id":"toolu_%016x","name":%s,"input":%s}`, p.id, quote(p.tool), input)
 }
 
 func (messages) Whole(r *Reply) []byte {
-	var content []byte
-	if r.showsReasoning() {
-		content = fmt.Appendf(content, `{"type":"thinking","thinking":"%s","signature":%q},`, r.reasoning(), signature)
+	var blocks [][]byte
+	for _, p := range r.shown() {
+		switch p.kind {
+		case reasoningPart:
+			blocks = append(blocks, fmt.Appendf(nil, `{"type":"thinking","thinking":"%s","signature":%q}`, r.content(&p), signature))
+		case textPart:
+			blocks = append(blocks, fmt.Appendf(nil, `{"type":"text","text":"%s"}`, r.content(&p)))
+		case toolPart:
+			blocks = append(blocks, toolUse(&p, p.object()))
+		}
 	}
-	if r.Tool != "" {
-		content = append(content, toolUse(r, fmt.Sprintf(`{"text":"%s"}`, r.appendWords(nil, r.Reasoning, r.Output)))...)
-	} else {
-		content = fmt.Appendf(content, `{"type":"text","text":"%s"}`, r.answer())
-	}
-	return message(r, content, stopReason(r), outputUsage(r))
+	return message(r, commas(blocks), stopReason(r), outputUsage(r))
 }
 
 func (messages) Stream(r *Reply) Stream { return &messageStream{Reply: r} }
 
 type messageStream struct {
 	*Reply
-	part  part
+	part  *part
 	index int    // of the open block
 	delta []byte // a token event, up to its text
 }
 
 func (s *messageStream) Tokens(buf []byte, from, to int) []byte {
-	if p := s.partAt(from); p != s.part {
-		buf = s.openBlock(buf, p)
+	if s.part == nil || from >= s.part.to {
+		buf = s.openBlock(buf, s.partAt(from))
 	}
-	return append(s.appendTokens(append(buf, s.delta...), from, to), "\"}}\n\n"...)
+	return append(s.appendTokens(append(buf, s.delta...), s.part, from, to), "\"}}\n\n"...)
 }
 
-func (s *messageStream) openBlock(buf []byte, p part) []byte {
-	if s.part == noPart {
+func (s *messageStream) openBlock(buf []byte, p *part) []byte {
+	if s.part == nil {
 		buf = appendEvent(buf, "message_start", `,"message":%s`, message(s.Reply, nil, "null", `"output_tokens":1`))
 	} else {
 		buf = s.closeBlock(buf)
 	}
 	s.part = p
 	block, delta := `{"type":"text","text":""}`, `"text_delta","text"`
-	switch p {
+	switch p.kind {
 	case reasoningPart:
 		block, delta = `{"type":"thinking","thinking":"","signature":""}`, `"thinking_delta","thinking"`
 	case toolPart:
-		block, delta = string(toolUse(s.Reply, "{}")), `"input_json_delta","partial_json"`
+		block, delta = string(toolUse(p, []byte("{}"))), `"input_json_delta","partial_json"`
 	}
 	s.delta = fmt.Appendf(openEvent(nil, "content_block_delta"), `,"index":%d,"delta":{"type":%s:"`, s.index, delta)
 	return appendEvent(buf, "content_block_start", `,"index":%d,"content_block":%s`, s.index, block)
 }
 
 func (s *messageStream) closeBlock(buf []byte) []byte {
-	if s.part == reasoningPart {
+	if s.part.kind == reasoningPart {
 		buf = appendEvent(buf, "content_block_delta", `,"index":%d,"delta":{"type":"signature_delta","signature":%q}`, s.index, signature)
 	}
 	buf = appendEvent(buf, "content_block_stop", `,"index":%d`, s.index)

@@ -2,46 +2,67 @@ package wire
 
 import "github.com/streamslo/streamslo/internal/seed"
 
-// A Reply is what the model says, in any API. Its words follow from its ID.
+// A Reply is what the model says, in any API. Set its fields, and then call [Reply.Generate].
 type Reply struct {
-	ID      uint64
+	ID      uint64 // also seeds the words
 	Created int64
 	Model   string
 
 	Input, Cached     int // Cached is a part of Input
 	Output, Reasoning int // Reasoning is the first part of Output, and never all of it
 	Hidden            bool
-	Tool              string // if set, the answer is the arguments of a call
 	AtLimit           bool
 	Usage             bool
+
+	parts []part // in order; together they cover Output
+	calls int    // parts that are tool calls
 }
 
-// A part is a stretch of a reply that an API frames on its own.
-type part int
+type partKind int
 
 const (
-	noPart part = iota
-	reasoningPart
+	reasoningPart partKind = iota
 	textPart
 	toolPart
 )
 
-func (r *Reply) partAt(token int) part {
-	switch {
-	case token < r.Reasoning:
-		return reasoningPart
-	case r.Tool != "":
-		return toolPart
-	}
-	return textPart
+// A part is a stretch of a reply that an API frames on its own: the reasoning, the text or one tool call.
+type part struct {
+	kind     partKind
+	from, to int // its tokens
+	tool     string
+	call     int    // its place among the reply's tool calls
+	id       uint64 // differs between the calls of a reply
+
+	// A part with no text consists of seeded words, which are made as they are sent.
+	text    string
+	escaped []byte // text as the inside of a JSON string
+	offsets []int  // where each token starts in escaped, and where the last ends
 }
 
-func (r *Reply) showsReasoning() bool { return r.Reasoning > 0 && !r.Hidden }
+func (r *Reply) partAt(token int) *part {
+	i := 0
+	for token >= r.parts[i].to {
+		i++
+	}
+	return &r.parts[i]
+}
+
+// PartEnd returns the end of the reasoning, text or tool call that a token, counted from 0, belongs to.
+func (r *Reply) PartEnd(token int) int { return r.partAt(token).to }
+
+// shown returns the parts that the client gets to see.
+func (r *Reply) shown() []part {
+	if r.Hidden && r.Reasoning > 0 {
+		return r.parts[1:]
+	}
+	return r.parts
+}
 
 // ending picks an API's word for how the reply ended.
 func (r *Reply) ending(stop, limit, tool string) string {
 	switch {
-	case r.Tool != "":
+	case r.calls > 0:
 		return tool
 	case r.AtLimit:
 		return limit
@@ -49,19 +70,16 @@ func (r *Reply) ending(stop, limit, tool string) string {
 	return stop
 }
 
-// appendTokens appends the tokens in [from, to) as the inside of a JSON string.
-// The tokens of a tool call add up to the JSON object {"text":"..."}.
-func (r *Reply) appendTokens(buf []byte, from, to int) []byte {
-	call := r.partAt(from) == toolPart
-	if call && from == r.Reasoning {
-		buf = append(buf, `{\"text\":\"`...)
+// appendTokens appends the tokens of p in [from, to) as the inside of a JSON string.
+func (r *Reply) appendTokens(buf []byte, p *part, from, to int) []byte {
+	if p.offsets == nil {
+		return r.appendWords(buf, from, to)
 	}
-	buf = r.appendWords(buf, from, to)
-	if call && to == r.Output {
-		buf = append(buf, `\"}`...)
-	}
-	return buf
+	return append(buf, p.escaped[p.offsets[from-p.from]:p.offsets[to-p.from]]...)
 }
+
+// content returns all of p as the inside of a JSON string.
+func (r *Reply) content(p *part) []byte { return r.appendTokens(nil, p, p.from, p.to) }
 
 func (r *Reply) appendWords(buf []byte, from, to int) []byte {
 	for i := from; i < to; i++ {
@@ -72,9 +90,6 @@ func (r *Reply) appendWords(buf []byte, from, to int) []byte {
 	}
 	return buf
 }
-
-func (r *Reply) reasoning() []byte { return r.appendTokens(nil, 0, r.Reasoning) }
-func (r *Reply) answer() []byte    { return r.appendTokens(nil, r.Reasoning, r.Output) }
 
 var words = [...]string{
 	"the", "a", "and", "of", "to", "in", "with", "from", "over", "under", "near", "after", "before", "while", "then", "but",

@@ -1,9 +1,6 @@
 package wire
 
-import (
-	"fmt"
-	"strconv"
-)
+import "fmt"
 
 // responses is OpenAI's Responses API.
 type responses struct{ openAI }
@@ -34,50 +31,47 @@ func responseHead(r *Reply, status string) []byte {
 		r.ID, r.Created, quote(r.Model), status, details)
 }
 
-func itemID(r *Reply, p part) string {
-	return fmt.Sprintf("%s_%016x", [...]string{reasoningPart: "rs", textPart: "msg", toolPart: "fc"}[p], r.ID)
+func itemID(p *part) string {
+	return fmt.Sprintf("%s_%016x", [...]string{reasoningPart: "rs", textPart: "msg", toolPart: "fc"}[p.kind], p.id)
 }
 
 // itemText is a part's text once it is done, and empty before.
-func itemText(r *Reply, p part, done bool) []byte {
-	switch {
-	case !done:
+func itemText(r *Reply, p *part, done bool) []byte {
+	if !done {
 		return nil
-	case p == reasoningPart:
-		return r.reasoning()
 	}
-	return r.answer()
+	return r.content(p)
 }
 
-func itemContent(r *Reply, p part, done bool) []byte {
-	if p == reasoningPart {
+func itemContent(r *Reply, p *part, done bool) []byte {
+	if p.kind == reasoningPart {
 		return fmt.Appendf(nil, `{"type":"summary_text","text":"%s"}`, itemText(r, p, done))
 	}
 	return fmt.Appendf(nil, `{"type":"output_text","text":"%s","annotations":[]}`, itemText(r, p, done))
 }
 
-func item(r *Reply, p part, done bool) []byte {
+func item(r *Reply, p *part, done bool) []byte {
 	status, content := "in_progress", []byte(nil)
 	if done {
 		status, content = responseStatus(r), itemContent(r, p, done)
 	}
-	buf := fmt.Appendf(nil, `{"id":%q,`, itemID(r, p))
-	switch p {
+	buf := fmt.Appendf(nil, `{"id":%q,`, itemID(p))
+	switch p.kind {
 	case reasoningPart:
 		return fmt.Appendf(buf, `"type":"reasoning","summary":[%s]}`, content)
 	case toolPart:
 		return fmt.Appendf(buf, `"type":"function_call","status":%q,"call_id":"call_%016x","name":%s,"arguments":"%s"}`,
-			status, r.ID, quote(r.Tool), itemText(r, p, done))
+			status, p.id, quote(p.tool), itemText(r, p, done))
 	}
 	return fmt.Appendf(buf, `"type":"message","status":%q,"role":"assistant","content":[%s]}`, status, content)
 }
 
 func (responses) Whole(r *Reply) []byte {
-	buf := responseHead(r, responseStatus(r))
-	if r.showsReasoning() {
-		buf = append(append(buf, item(r, reasoningPart, true)...), ',')
+	var items [][]byte
+	for _, p := range r.shown() {
+		items = append(items, item(r, &p, true))
 	}
-	buf = append(buf, item(r, r.partAt(r.Reasoning), true)...)
+	buf := append(responseHead(r, responseStatus(r)), commas(items)...)
 	if !r.Usage {
 		return append(buf, "]}"...)
 	}
@@ -102,7 +96,7 @@ var itemEvents = [...]struct {
 type responseStream struct {
 	*Reply
 	sequence int
-	part     part
+	part     *part
 	index    int    // of the open item
 	place    string // the fields that tie an event to the open item
 	delta    []byte // a token event, up to its text
@@ -113,29 +107,29 @@ func (s *responseStream) event(buf []byte, name, format string, args ...any) []b
 }
 
 func (s *responseStream) closeEvent(buf []byte) []byte {
-	buf = strconv.AppendInt(append(buf, `,"sequence_number":`...), int64(s.sequence), 10)
+	buf = appendInt(buf, `,"sequence_number":`, s.sequence)
 	s.sequence++
 	return append(buf, "}\n\n"...)
 }
 
 func (s *responseStream) Tokens(buf []byte, from, to int) []byte {
-	if p := s.partAt(from); p != s.part {
-		buf = s.openItem(buf, p)
+	if s.part == nil || from >= s.part.to {
+		buf = s.openItem(buf, s.partAt(from))
 	}
-	return s.closeEvent(append(s.appendTokens(append(buf, s.delta...), from, to), '"'))
+	return s.closeEvent(append(s.appendTokens(append(buf, s.delta...), s.part, from, to), '"'))
 }
 
-func (s *responseStream) openItem(buf []byte, p part) []byte {
-	if s.part == noPart {
+func (s *responseStream) openItem(buf []byte, p *part) []byte {
+	if s.part == nil {
 		for _, name := range [...]string{"response.created", "response.in_progress"} {
 			buf = s.event(buf, name, `,"response":%s]}`, responseHead(s.Reply, "in_progress"))
 		}
 	} else {
 		buf = s.closeItem(buf)
 	}
-	names := itemEvents[p]
+	names := itemEvents[p.kind]
 	s.part = p
-	s.place = fmt.Sprintf(`,"item_id":%q,"output_index":%d%s`, itemID(s.Reply, p), s.index, names.place)
+	s.place = fmt.Sprintf(`,"item_id":%q,"output_index":%d%s`, itemID(p), s.index, names.place)
 	s.delta = fmt.Appendf(openEvent(nil, names.text+".delta"), `%s,"delta":"`, s.place)
 	buf = s.event(buf, "response.output_item.added", `,"output_index":%d,"item":%s`, s.index, item(s.Reply, p, false))
 	if names.content != "" {
@@ -145,7 +139,7 @@ func (s *responseStream) openItem(buf []byte, p part) []byte {
 }
 
 func (s *responseStream) closeItem(buf []byte) []byte {
-	names := itemEvents[s.part]
+	names := itemEvents[s.part.kind]
 	buf = s.event(buf, names.text+".done", `%s,%q:"%s"`, s.place, names.field, itemText(s.Reply, s.part, true))
 	if names.content != "" {
 		buf = s.event(buf, names.content+".done", `%s,"part":%s`, s.place, itemContent(s.Reply, s.part, true))

@@ -3,8 +3,10 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"strconv"
 )
 
 // An API is one wire format.
@@ -20,7 +22,7 @@ type API interface {
 // A Stream appends the server-sent events of one reply to a buffer.
 type Stream interface {
 	// Tokens appends one event for the tokens in [from, to), after any that must come before it.
-	// They are all reasoning or all answer. An ordinary call allocates nothing.
+	// They belong to one part of the reply. An ordinary call allocates nothing.
 	Tokens(buf []byte, from, to int) []byte
 	Finish(buf []byte) []byte
 	Error(buf []byte, status int, message string) []byte
@@ -39,6 +41,13 @@ const BrokenEvent = "data: {\"id\":\"broken\",\"cho\n\n"
 func quote(s string) []byte {
 	b, _ := json.Marshal(s) // a string always encodes
 	return b
+}
+
+func commas(items [][]byte) []byte { return bytes.Join(items, []byte(",")) }
+
+// appendInt appends a label and a number without allocating.
+func appendInt(buf []byte, label string, n int) []byte {
+	return strconv.AppendInt(append(buf, label...), int64(n), 10)
 }
 
 // appendEvent appends a named event, as Responses and Messages have them. The format gives its other fields.

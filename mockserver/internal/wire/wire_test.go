@@ -60,10 +60,11 @@ func TestWhichToolIsCalled(t *testing.T) {
 
 func TestRepliesAreJSONAndHoldEachWordOnce(t *testing.T) {
 	for route, api := range apis {
-		for _, r := range []Reply{{ID: 1, Output: 4, Model: `a"b`, Usage: true}, {ID: 1, Output: 4, Tool: `t"`, AtLimit: true}} {
-			if r.Tool != "" && route == "completions" {
+		for tool, r := range map[string]Reply{"": {ID: 1, Output: 4, Model: `a"b`, Usage: true}, `t"`: {ID: 1, Output: 4, AtLimit: true}} {
+			if tool != "" && route == "completions" {
 				continue
 			}
+			r.Generate(tool)
 			assert.True(t, json.Valid(api.Whole(&r)), route)
 			assert.Contains(t, string(api.Whole(&r)), string(r.appendWords(nil, 0, 4)), route)
 
@@ -84,7 +85,9 @@ func TestRepliesAreJSONAndHoldEachWordOnce(t *testing.T) {
 
 func TestAnOrdinaryTokenAllocatesNothing(t *testing.T) {
 	for route, api := range apis {
-		s := api.Stream(&Reply{Output: 1000})
+		r := Reply{Output: 1000}
+		r.Generate("")
+		s := api.Stream(&r)
 		buf := s.Tokens(make([]byte, 0, 4096), 0, 1)
 		assert.Zero(t, testing.AllocsPerRun(10, func() { s.Tokens(buf[:0], 1, 2) }), route)
 	}
