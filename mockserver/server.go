@@ -1,5 +1,5 @@
 // Package mockserver is a model server for tests. It slows down, breaks and speaks as real ones do,
-// in the chat completions, legacy completions, Responses and Anthropic Messages APIs.
+// in the chat completions, legacy completions, Responses, Anthropic Messages and Gemini APIs.
 //
 // A prompt has one token for each word, and a reply one word for each token.
 //
@@ -51,7 +51,8 @@ func New(c Config) *Server {
 }
 
 // ServeHTTP answers POST /v1/chat/completions, /v1/completions, /v1/responses and /v1/messages,
-// Azure OpenAI's forms of them under /openai, and GET /v1/models, /health and /metrics.
+// Azure OpenAI's forms of them under /openai, Gemini's generateContent and streamGenerateContent
+// under /v1beta/models and Vertex AI's paths, and GET /v1/models, /v1beta/models, /health and /metrics.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	route, found := wire.Find(r.URL)
 	switch {
@@ -63,7 +64,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	case !found:
 		refuse(w, r, wire.Chat, http.StatusNotFound, fmt.Sprintf(
-			"no such path as %q: use /v1/chat/completions, /v1/completions, /v1/responses or /v1/messages", excerpt(r.URL.Path)))
+			"no such path as %q: use /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages or /v1beta/models/MODEL:generateContent", excerpt(r.URL.Path)))
 	case route.List == nil:
 		if allow(w, r, route.API, http.MethodPost) {
 			s.generate(w, r, route)

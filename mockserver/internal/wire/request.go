@@ -73,8 +73,7 @@ func (r *Request) gather(v any) {
 			r.gather(v[key])
 		}
 		if input, ok := v["input"].(map[string]any); ok {
-			text, _ := json.Marshal(input) // it came from JSON
-			r.Prompt = append(r.Prompt, string(text))
+			r.Prompt = append(r.Prompt, string(encode(input)))
 		}
 		if v["role"] == "tool" || v["type"] == "tool_result" || v["type"] == "function_call_output" {
 			r.afterTool = true

@@ -17,6 +17,7 @@ type Route struct {
 // A matcher reports whether a URL belongs to a route, and which model its path names.
 type matcher func(*url.URL) (model string, ok bool)
 
+// routes are tried in order.
 var routes = []struct {
 	match matcher
 	Route
@@ -26,6 +27,10 @@ var routes = []struct {
 	{openAIPath("responses"), Route{API: responses{}}},
 	{openAIPath("messages"), Route{API: messages{}}},
 	{openAIPath("models"), Route{API: Chat, List: openAIModels}},
+	{geminiPath(":generateContent", ""), Route{API: gemini{}}},
+	{geminiPath(":streamGenerateContent", "sse"), Route{API: gemini{stream: true, sse: true}}},
+	{geminiPath(":streamGenerateContent", ""), Route{API: gemini{stream: true}}},
+	{geminiListPath, Route{API: gemini{}, List: geminiModels}},
 }
 
 // Find returns the route for a URL.

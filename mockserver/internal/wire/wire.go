@@ -24,6 +24,7 @@ type Stream interface {
 	// Tokens appends one event for the tokens in [from, to), after any that must come before it.
 	// They belong to one part of the reply. An ordinary call allocates nothing.
 	Tokens(buf []byte, from, to int) []byte
+	// Finish ends the stream. Its buffer still holds what the last call of Tokens appended.
 	Finish(buf []byte) []byte
 	Error(buf []byte, status int, message string) []byte
 	KeepAlive() []byte
@@ -38,8 +39,11 @@ const StatusOverloaded = 529
 // BrokenEvent is well framed, but its data is not JSON.
 const BrokenEvent = "data: {\"id\":\"broken\",\"cho\n\n"
 
-func quote(s string) []byte {
-	b, _ := json.Marshal(s) // a string always encodes
+func quote(s string) []byte { return encode(s) }
+
+// encode is for strings and for values that came from JSON, which always encode.
+func encode(v any) []byte {
+	b, _ := json.Marshal(v)
 	return b
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var apis = map[string]API{"chat/completions": Chat, "completions": completions{}, "responses": responses{}, "messages": messages{}}
+var apis = map[string]API{"chat/completions": Chat, "completions": completions{}, "responses": responses{}, "messages": messages{}, "gemini": gemini{true, true}}
 
 func TestEveryAPIGivesTheSameRequest(t *testing.T) {
 	for route, body := range map[string]string{
