@@ -86,8 +86,12 @@ func (x *exchange) plan(req *wire.Request) {
 	c, j := &x.config, x.job
 	x.reply = wire.Reply{
 		ID: j.key, Created: x.record.Arrived.Unix(), Model: cmp.Or(x.record.Model, c.Model),
-		Input: j.input, Output: j.length, AtLimit: j.length == req.Limit, Usage: req.Usage,
+		Input: j.input, Output: j.length, Usage: req.Usage, Batch: req.Batch,
 	}
+	if req.Batch != nil {
+		return
+	}
+	x.reply.AtLimit = j.length == req.Limit
 	if !req.Plain {
 		x.reply.Reasoning, x.reply.Hidden = min(c.ReasoningTokens, j.length-1), c.HideReasoning
 	}

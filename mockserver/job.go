@@ -41,7 +41,7 @@ type job struct {
 	arrived time.Time
 	input   int      // prompt tokens
 	blocks  []uint64 // the prompt's cache blocks
-	length  int      // reply tokens, if nothing goes wrong
+	length  int      // reply tokens, if nothing goes wrong; 0 for embeddings
 	wake    chan struct{}
 
 	// The engine writes these before it sets decided, and not after.
@@ -68,15 +68,11 @@ type job struct {
 func newJob(c *Config, req *wire.Request, id identity) *job {
 	j := &job{identity: id, key: seed.Mix(c.Seed, id.hash, id.seen), wake: make(chan struct{}, 1)}
 	j.due.job, j.gone.job = j, j
-	j.input, j.blocks = tokenize(req.Prompt, c.CacheTokens/blockTokens)
-
-	j.length = cmp.Or(c.ReplyTokens, req.Limit, defaultReplyTokens)
-	if c.ReplySpread > 0 {
-		j.length = int(min(math.Round(float64(j.length)*logNormal(seed.Rand(j.key, drawLength), c.ReplySpread)), wire.MaxLimit))
-	}
-	j.length = min(max(j.length, 1), cmp.Or(req.Limit, wire.MaxLimit))
-	if req.IgnoreEOS && req.Limit > 0 {
-		j.length = req.Limit
+	if req.Batch != nil {
+		j.input, _ = tokenize(req.Prompt, 0)
+	} else {
+		j.input, j.blocks = tokenize(req.Prompt, c.CacheTokens/blockTokens)
+		j.length = replyLength(c, req, j.key)
 	}
 
 	for i := range c.Faults {
@@ -90,13 +86,24 @@ func newJob(c *Config, req *wire.Request, id identity) *job {
 	return j
 }
 
+func replyLength(c *Config, req *wire.Request, key uint64) int {
+	if req.IgnoreEOS && req.Limit > 0 {
+		return req.Limit
+	}
+	length := cmp.Or(c.ReplyTokens, req.Limit, defaultReplyTokens)
+	if c.ReplySpread > 0 {
+		length = int(min(math.Round(float64(length)*logNormal(seed.Rand(key, drawLength), c.ReplySpread)), wire.MaxLimit))
+	}
+	return min(max(length, 1), cmp.Or(req.Limit, wire.MaxLimit))
+}
+
 // number completes the script, once the job's place in the order of arrival is known.
 func (j *job) number(n int) {
 	j.script = slices.DeleteFunc(j.script, func(f *Fault) bool {
 		_, chosen := slices.BinarySearch(f.Requests, n)
 		return len(f.Requests) > 0 && !chosen
 	})
-	j.steps = j.length
+	j.steps = max(j.length, 1) // embeddings are ready when a first token would be
 	if f := j.script.ending(); f != nil {
 		j.steps = min(f.AfterTokens, j.length)
 		if j.hangs = f.Kind == Hang; !j.hangs {

@@ -143,6 +143,12 @@ func (x *exchange) whole() {
 		}
 		x.generated(token)
 	}
+	if x.reply.Batch != nil && ending == nil {
+		if !x.awaitToken(1) {
+			return
+		}
+		x.firstToken = time.Now()
+	}
 	how := finished
 	if ending != nil {
 		if !x.awaitFault(ending) {

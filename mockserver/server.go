@@ -1,5 +1,5 @@
 // Package mockserver is a model server for tests. It slows down, breaks and speaks as real ones do,
-// in the chat completions, legacy completions, Responses, Anthropic Messages and Gemini APIs.
+// in the chat completions, legacy completions, Responses, Anthropic Messages and Gemini APIs. It also serves embeddings.
 //
 // A prompt has one token for each word, and a reply one word for each token.
 //
@@ -50,7 +50,7 @@ func New(c Config) *Server {
 	return s
 }
 
-// ServeHTTP answers POST /v1/chat/completions, /v1/completions, /v1/responses and /v1/messages,
+// ServeHTTP answers POST /v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings and /v1/messages,
 // Azure OpenAI's forms of them under /openai, Gemini's generateContent and streamGenerateContent
 // under /v1beta/models and Vertex AI's paths, and GET /v1/models, /v1beta/models, /health and /metrics.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -64,7 +64,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	case !found:
 		refuse(w, r, wire.Chat, http.StatusNotFound, fmt.Sprintf(
-			"no such path as %q: use /v1/chat/completions, /v1/completions, /v1/responses, /v1/messages or /v1beta/models/MODEL:generateContent", excerpt(r.URL.Path)))
+			"no such path as %q: use /v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings, /v1/messages or /v1beta/models/MODEL:generateContent", excerpt(r.URL.Path)))
 	case route.List == nil:
 		if allow(w, r, route.API, http.MethodPost) {
 			s.generate(w, r, route)

@@ -13,6 +13,7 @@ type Reply struct {
 	Hidden            bool
 	AtLimit           bool
 	Usage             bool
+	Batch             *Batch // if set, the reply is its vectors and has no tokens
 
 	parts []part // in order; together they cover Output
 	calls int    // parts that are tool calls

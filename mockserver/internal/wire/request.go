@@ -22,6 +22,7 @@ type Request struct {
 	IgnoreEOS bool
 	Plain     bool // the API has no place for reasoning
 	Tools     []string
+	Batch     *Batch // set if it asks for embeddings
 
 	toolChoice any
 	afterTool  bool // the prompt ends with a tool's result

@@ -26,6 +26,7 @@ var routes = []struct {
 	{openAIPath("completions"), Route{API: completions{}}},
 	{openAIPath("responses"), Route{API: responses{}}},
 	{openAIPath("messages"), Route{API: messages{}}},
+	{openAIPath("embeddings"), Route{API: embeddings{}}},
 	{openAIPath("models"), Route{API: Chat, List: openAIModels}},
 	{geminiPath(":generateContent", ""), Route{API: gemini{}}},
 	{geminiPath(":streamGenerateContent", "sse"), Route{API: gemini{stream: true, sse: true}}},
