@@ -317,12 +317,17 @@ func TestStreamErrorsHaveTheAPIsOwnShape(t *testing.T) {
 	s := New(Config{Faults: []Fault{{Kind: StreamError, Status: 529}}})
 	const says = `"message":"the mock server was told to fail with 529"`
 	for path, want := range map[string]string{
-		chatPath:        `data: {"error":{` + says + `,"type":"server_error","param":null,"code":"server_error"}}`,
-		"/v1/responses": "event: error\n" + `data: {"type":"error","code":"server_error",` + says + `,"param":null,"sequence_number":0}`,
-		"/v1/messages":  "event: error\n" + `data: {"type":"error","error":{"type":"overloaded_error",` + says + `}}`,
+		chatPath:       `data: {"error":{` + says + `,"type":"server_error","param":null,"code":"server_error"}}`,
+		"/v1/messages": "event: error\n" + `data: {"type":"error","error":{"type":"overloaded_error",` + says + `}}`,
 	} {
 		assert.Equal(t, want+"\n\n", post(s, path, chatBody("a", 1)).Body.String())
 	}
+
+	events := eventData(post(s, "/v1/responses", chatBody("a", 1)).Body.String())
+	require.Len(t, events, 2)
+	const fields = `"code":"server_error",` + says
+	assert.JSONEq(t, `{"type":"error",`+fields+`,"param":null,"error":{"type":"server_error",`+fields+`,"param":null},"sequence_number":0}`, events[0])
+	assert.Regexp(t, `^{"type":"response.failed",.*"status":"failed","error":{`+fields+`}`, events[1])
 }
 
 func FuzzBodies(f *testing.F) {

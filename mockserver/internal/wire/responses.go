@@ -22,13 +22,13 @@ func (responses) Parse(body []byte) (Request, error) {
 
 func responseStatus(r *Reply) string { return r.ending("completed", "incomplete", "completed") }
 
-func responseHead(r *Reply, status string) []byte {
+func responseHead(r *Reply, status, failure string) []byte {
 	details := "null"
 	if status == "incomplete" {
 		details = `{"reason":"max_output_tokens"}`
 	}
-	return fmt.Appendf(nil, `{"id":"resp_%016x","object":"response","created_at":%d,"model":%s,"status":%q,"error":null,"incomplete_details":%s,"output":[`,
-		r.ID, r.Created, quote(r.Model), status, details)
+	return fmt.Appendf(nil, `{"id":"resp_%016x","object":"response","created_at":%d,"model":%s,"status":%q,"error":%s,"incomplete_details":%s,"output":[`,
+		r.ID, r.Created, quote(r.Model), status, failure, details)
 }
 
 func itemID(p *part) string {
@@ -71,7 +71,7 @@ func (responses) Whole(r *Reply) []byte {
 	for _, p := range r.shown() {
 		items = append(items, item(r, &p, true))
 	}
-	buf := append(responseHead(r, responseStatus(r)), commas(items)...)
+	buf := append(responseHead(r, responseStatus(r), "null"), commas(items)...)
 	if !r.Usage {
 		return append(buf, "]}"...)
 	}
@@ -122,7 +122,7 @@ func (s *responseStream) Tokens(buf []byte, from, to int) []byte {
 func (s *responseStream) openItem(buf []byte, p *part) []byte {
 	if s.part == nil {
 		for _, name := range [...]string{"response.created", "response.in_progress"} {
-			buf = s.event(buf, name, `,"response":%s]}`, responseHead(s.Reply, "in_progress"))
+			buf = s.event(buf, name, `,"response":%s]}`, responseHead(s.Reply, "in_progress", "null"))
 		}
 	} else {
 		buf = s.closeItem(buf)
@@ -153,9 +153,12 @@ func (s *responseStream) Finish(buf []byte) []byte {
 	return s.event(s.closeItem(buf), "response."+responseStatus(s.Reply), `,"response":%s`, responses{}.Whole(s.Reply))
 }
 
+// Error gives the error both at the top level, where the API's reference has it, and under "error", where the SDKs look.
 func (s *responseStream) Error(buf []byte, status int, message string) []byte {
-	_, code := openAIErrorNames(status)
-	return s.event(buf, "error", `,"code":%q,"message":%s,"param":null`, code, quote(message))
+	kind, code := openAIErrorNames(status)
+	fields := fmt.Sprintf(`"code":%q,"message":%s`, code, quote(message))
+	buf = s.event(buf, "error", `,%s,"param":null,"error":{"type":%q,%[1]s,"param":null}`, fields, kind)
+	return s.event(buf, "response.failed", `,"response":%s]}`, responseHead(s.Reply, "failed", "{"+fields+"}"))
 }
 
 func (*responseStream) KeepAlive() []byte { return comment }
