@@ -54,7 +54,7 @@ func New(c Config) *Server {
 // Azure OpenAI's forms of them under /openai, Gemini's generateContent and streamGenerateContent
 // under /v1beta/models and Vertex AI's paths, and GET /v1/models, /v1beta/models, /health and /metrics.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	route, found := wire.Find(r.URL)
+	route, found := wire.Find(r)
 	switch {
 	case r.URL.Path == "/health":
 		allow(w, r, wire.Chat, http.MethodGet, http.MethodHead)

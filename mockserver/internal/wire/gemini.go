@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strings"
 )
@@ -20,9 +19,9 @@ var geminiBase = regexp.MustCompile(`^/v1(alpha|beta|beta1)?((/projects/[^/]+/lo
 
 // geminiPath matches a method of a model. alt is the value that this query parameter must have, or "" for any.
 func geminiPath(method, alt string) matcher {
-	return func(u *url.URL) (string, bool) {
-		path, ok := strings.CutSuffix(u.Path, method)
-		if !ok || alt != "" && u.Query().Get("alt") != alt {
+	return func(r *http.Request) (string, bool) {
+		path, ok := strings.CutSuffix(r.URL.Path, method)
+		if !ok || alt != "" && r.URL.Query().Get("alt") != alt {
 			return "", false
 		}
 		base := geminiBase.FindString(path)
@@ -31,8 +30,13 @@ func geminiPath(method, alt string) matcher {
 	}
 }
 
-func geminiListPath(u *url.URL) (string, bool) {
-	return "", u.Path != "" && geminiBase.FindString(u.Path) == u.Path
+// geminiListPath shares /v1/models with OpenAI's API, so there it matches only requests that carry a key in Google's way.
+func geminiListPath(r *http.Request) (string, bool) {
+	path := r.URL.Path
+	if path == "/v1/models" {
+		return "", r.Header.Get("X-Goog-Api-Key") != "" || r.URL.Query().Has("key")
+	}
+	return "", strings.HasSuffix(path, "/models") && geminiBase.FindString(path) == path
 }
 
 func geminiModels(name string) []byte {

@@ -1,7 +1,7 @@
 package wire
 
 import (
-	"net/url"
+	"net/http"
 	"strings"
 )
 
@@ -14,8 +14,8 @@ type Route struct {
 	List func(model string) []byte
 }
 
-// A matcher reports whether a URL belongs to a route, and which model its path names.
-type matcher func(*url.URL) (model string, ok bool)
+// A matcher reports whether a request belongs to a route, and which model its path names.
+type matcher func(*http.Request) (model string, ok bool)
 
 // routes are tried in order.
 var routes = []struct {
@@ -27,17 +27,17 @@ var routes = []struct {
 	{openAIPath("responses"), Route{API: responses{}}},
 	{openAIPath("messages"), Route{API: messages{}}},
 	{openAIPath("embeddings"), Route{API: embeddings{}}},
+	{geminiListPath, Route{API: gemini{}, List: geminiModels}},
 	{openAIPath("models"), Route{API: Chat, List: openAIModels}},
 	{geminiPath(":generateContent", ""), Route{API: gemini{}}},
 	{geminiPath(":streamGenerateContent", "sse"), Route{API: gemini{stream: true, sse: true}}},
 	{geminiPath(":streamGenerateContent", ""), Route{API: gemini{stream: true}}},
-	{geminiListPath, Route{API: gemini{}, List: geminiModels}},
 }
 
-// Find returns the route for a URL.
-func Find(u *url.URL) (Route, bool) {
+// Find returns the route for a request.
+func Find(req *http.Request) (Route, bool) {
 	for _, r := range routes {
-		if model, ok := r.match(u); ok {
+		if model, ok := r.match(req); ok {
 			r.Model = model
 			return r.Route, true
 		}
@@ -47,12 +47,12 @@ func Find(u *url.URL) (Route, bool) {
 
 // openAIPath matches a name below /v1, and Azure OpenAI's forms of that path.
 func openAIPath(name string) matcher {
-	return func(u *url.URL) (string, bool) {
-		if rest, ok := strings.CutPrefix(u.Path, "/openai/deployments/"); ok {
+	return func(r *http.Request) (string, bool) {
+		if rest, ok := strings.CutPrefix(r.URL.Path, "/openai/deployments/"); ok {
 			deployment, rest, _ := strings.Cut(rest, "/")
 			return deployment, rest == name
 		}
-		base, ok := strings.CutSuffix(u.Path, name)
+		base, ok := strings.CutSuffix(r.URL.Path, name)
 		return "", ok && (base == "/v1/" || base == "/openai/v1/" || base == "/openai/")
 	}
 }
