@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log"
 	"math"
 	"slices"
 	"time"
@@ -21,17 +22,30 @@ import (
 // It sets TTFT, PrefillPerToken, PrefillChunk, TPOT, TPOTPerReply, Slots, Jitter and TokensPerEvent.
 // The mock counts a prompt's words, so PrefillPerToken is the cost of a word like those that were sent,
 // however many tokens the server made of it. Check a twin against a run that it was not fitted to.
+//
+// If the fit is poor, or the runs do not determine the number of slots, Fit prints a report with the standard
+// logger. Use [FitWithReport] to get that report as a value instead, whatever the quality of the fit.
 func Fit(results ...*metrics.Result) (Config, error) {
+	c, report, err := FitWithReport(results...)
+	if err == nil && !report.Reliable() {
+		log.Printf("mockserver: Fit returned a twin that may mislead:\n%s", report)
+	}
+	return c, err
+}
+
+// FitWithReport returns the same twin as [Fit], and says how closely it reproduces the results. It prints nothing.
+func FitWithReport(results ...*metrics.Result) (Config, FitReport, error) {
 	runs, err := observe(results)
 	if err != nil {
-		return Config{}, fmt.Errorf("mockserver: cannot fit: %w", err)
+		return Config{}, FitReport{}, fmt.Errorf("mockserver: cannot fit: %w", err)
 	}
 	f := &fitter{runs: runs}
-	c := f.config(f.search(f.fromSolo()))
+	best := f.search(f.fromSolo())
+	c := f.config(best)
 	if err := f.explains(c); err != nil {
-		return Config{}, fmt.Errorf("mockserver: cannot fit: %w", err)
+		return Config{}, FitReport{}, fmt.Errorf("mockserver: cannot fit: %w", err)
 	}
-	return c, nil
+	return c, f.report(best), nil
 }
 
 // A guess is a Config in terms that can be searched one at a time. Times are in nanoseconds.
@@ -83,12 +97,17 @@ func (f *fitter) try(g guess) trial {
 // margin is by how much a feature must lower the loss, about a share of error, to be believed.
 const margin = 0.004
 
-// search tries each kind of server, tunes the likeliest, and then drops what the data do not call for.
-func (f *fitter) search(start guess) guess {
-	var inFlight, decoding, backlog int
+// peaks returns the most requests in flight, replies under way and words awaiting a first token in any run.
+func (f *fitter) peaks() (inFlight, decoding, backlog int) {
 	for _, run := range f.runs {
 		inFlight, decoding, backlog = max(inFlight, run.inFlight), max(decoding, run.decoding), max(backlog, run.backlog)
 	}
+	return inFlight, decoding, backlog
+}
+
+// search tries each kind of server, tunes the likeliest, and then drops what the data do not call for.
+func (f *fitter) search(start guess) guess {
+	inFlight, decoding, backlog := f.peaks()
 	slots := []int{0}
 	if decoding < inFlight {
 		slots = append(slots, decoding)
@@ -110,9 +129,9 @@ func (f *fitter) search(start guess) guess {
 		}
 	}
 	slices.SortStableFunc(kinds, func(a, b trial) int { return cmp.Compare(a.loss, b.loss) })
-	best := f.tune(kinds[0])
+	best := f.tune(kinds[0], true)
 	for _, kind := range kinds[1:min(3, len(kinds))] {
-		if t := f.tune(kind); t.loss < best.loss {
+		if t := f.tune(kind, true); t.loss < best.loss {
 			best = t
 		}
 	}
@@ -146,7 +165,7 @@ func (f *fitter) bestBatching(g guess) trial {
 }
 
 // tune is a pattern search: the loss has steps and flats, so it has no gradient to follow.
-func (f *fitter) tune(best trial) trial {
+func (f *fitter) tune(best trial, moveSlots bool) trial {
 	moves := []func(g *guess, by float64){
 		func(g *guess, by float64) { g.perReply *= 1 + by },
 		func(g *guess, by float64) { g.chunk *= 1 + by },
@@ -164,7 +183,7 @@ func (f *fitter) tune(best trial) trial {
 			for _, move := range moves {
 				for _, by := range []float64{step, -step} {
 					g := best.guess
-					if move(&g, by); g == best.guess {
+					if move(&g, by); g == best.guess || g.slots != best.slots && !moveSlots {
 						continue
 					}
 					if t := f.try(g); t.loss < best.loss {

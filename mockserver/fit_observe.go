@@ -29,10 +29,10 @@ type sighting struct {
 
 // observed is one run as a fit needs it.
 type observed struct {
-	name     string
-	requests []sighting // in order of sending
-	gaps     []metrics.Gaps
-	seen     timings
+	name, load string
+	requests   []sighting // in order of sending
+	gaps       []metrics.Gaps
+	seen       timings
 	// The most requests in flight, replies under way, and words that awaited a first token.
 	inFlight, decoding, backlog int
 }
@@ -106,7 +106,7 @@ func suitable(r *metrics.Result) error {
 }
 
 func newObserved(name string, r *metrics.Result) *observed {
-	o := &observed{name: name, gaps: r.Gaps}
+	o := &observed{name: name, load: text.Clean(r.Scenario.Load), gaps: r.Gaps}
 	for _, q := range r.Requests {
 		o.requests = append(o.requests, sighting{
 			sent: q.Sent, first: q.First, done: q.Done, silence: q.Silence,

@@ -2,7 +2,9 @@ package mockserver_test
 
 import (
 	"fmt"
+	"log"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,14 +23,19 @@ var variedTraffic = fixtures.Varied(fixtures.Uniform(100, 500), fixtures.Uniform
 func measureMock(t *testing.T, c mockserver.Config, w perftest.Workload, loads ...perftest.Load) (results []*metrics.Result) {
 	t.Helper()
 	for i, load := range loads {
-		synctest.Test(t, func(t *testing.T) {
-			r, err := perftest.Measure(t.Context(), perftest.Serve(t, mockserver.New(c)),
-				perftest.Scenario{Load: load, Workload: w, Requests: 24 + 12*i, Seed: uint64(i)})
-			require.NoError(t, err)
-			results = append(results, r)
-		})
+		results = append(results, measureScenario(t, c, perftest.Scenario{Load: load, Workload: w, Requests: 24 + 12*i, Seed: uint64(i)}))
 	}
 	return results
+}
+
+func measureScenario(t *testing.T, c mockserver.Config, s perftest.Scenario) (r *metrics.Result) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		var err error
+		r, err = perftest.Measure(t.Context(), perftest.Serve(t, mockserver.New(c)), s)
+		require.NoError(t, err)
+	})
+	return r
 }
 
 func TestFitRecoversKnownConfigs(t *testing.T) {
@@ -64,8 +71,9 @@ func TestFitRecoversKnownConfigs(t *testing.T) {
 			if c.loads == nil {
 				c.loads = users
 			}
-			got, err := mockserver.Fit(measureMock(t, c.want, c.workload, c.loads...)...)
+			got, report, err := mockserver.FitWithReport(measureMock(t, c.want, c.workload, c.loads...)...)
 			require.NoError(t, err)
+			assert.True(t, report.Reliable(), "%s", report)
 			require.NoError(t, got.Validate())
 
 			near := func(field string, want, got float64) { assert.InDelta(t, want, got, c.tolerance*want, field) }
@@ -116,6 +124,66 @@ func TestFitCountsWordsNotTheServersTokens(t *testing.T) {
 	got, err := mockserver.Fit(results...)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
+}
+
+// printed returns what Fit writes to the standard logger.
+func printed(t *testing.T, results ...*metrics.Result) string {
+	var out strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&out)
+	_, err := mockserver.Fit(results...)
+	require.NoError(t, err)
+	return out.String()
+}
+
+func TestFitIsQuietAboutAGoodTwin(t *testing.T) {
+	results := smallRuns(t, mockserver.Config{TTFT: 100 * time.Millisecond, TPOT: 10 * time.Millisecond})
+	assert.Empty(t, printed(t, results...))
+	_, report, err := mockserver.FitWithReport(results...)
+	require.NoError(t, err)
+	require.Len(t, report.Runs, 2)
+	assert.Equal(t, mockserver.RunFit{Load: "1 user"}, report.Runs[0])
+	assert.Contains(t, report.String(), "The runs show no limit on slots")
+}
+
+func TestFitSaysWhenItIsPoor(t *testing.T) {
+	// The server was slower during one of three runs.
+	usual := smallRuns(t, mockserver.Config{TTFT: 100 * time.Millisecond, TPOT: 10 * time.Millisecond})
+	slow := smallRuns(t, mockserver.Config{TTFT: 160 * time.Millisecond, TPOT: 10 * time.Millisecond})
+	results := []*metrics.Result{usual[0], slow[0], usual[1]}
+	twin, report, err := mockserver.FitWithReport(results...)
+	require.NoError(t, err)
+	require.InEpsilon(t, 100*time.Millisecond, twin.TTFT, 0.01)
+
+	assert.InDelta(t, 100.0/160-1, report.Runs[1].TTFT, 0.01)
+	assert.InDelta(t, 200.0/140-1, report.Runs[1].Throughput, 0.01)
+	assert.Equal(t, []bool{false, true, false}, []bool{report.Runs[0].Poor(), report.Runs[1].Poor(), report.Runs[2].Poor()})
+	assert.False(t, report.Reliable())
+	assert.Regexp(t, `(?s)1 user +-37.*POOR.*The fit is poor`, printed(t, results...))
+}
+
+func TestFitSaysWhenTheRunsDoNotDetermineTheSlots(t *testing.T) {
+	c := mockserver.Config{TTFT: 400 * time.Millisecond, TPOT: 2 * time.Millisecond, Slots: 4, Jitter: 0.5}
+	measure := func(requests int) (results []*metrics.Result) {
+		for i, users := range []int{1, 12} {
+			results = append(results, measureScenario(t, c,
+				perftest.Scenario{Load: perftest.Users(users), Workload: variedTraffic, Requests: requests, Seed: uint64(i)}))
+		}
+		return results
+	}
+	// Under this much jitter, thirty requests a run give the wrong count.
+	short := measure(30)
+	_, report, err := mockserver.FitWithReport(short...)
+	require.NoError(t, err)
+	assert.Equal(t, 5, report.Slots)
+	assert.Equal(t, []int{4}, report.OtherSlots)
+	assert.Contains(t, printed(t, short...), "the twin has 5, but 4 fits about as well. Measure again with more requests")
+
+	// The advice works.
+	_, report, err = mockserver.FitWithReport(measure(150)...)
+	require.NoError(t, err)
+	assert.Equal(t, 4, report.Slots)
+	assert.True(t, report.Reliable(), "%s", report)
 }
 
 func TestFitOfAServerThatTakesNoTime(t *testing.T) {
@@ -184,4 +252,16 @@ func ExampleFit() {
 	if err != nil {
 		fmt.Println(err)
 	}
+}
+
+func ExampleFitWithReport() {
+	var results []*perftest.Result // from perftest.Run or perftest.LoadResult
+	twin, report, err := mockserver.FitWithReport(results...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if !report.Reliable() {
+		log.Fatalf("measure again:\n%s", report)
+	}
+	fmt.Println(twin.Slots)
 }

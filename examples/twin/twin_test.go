@@ -37,18 +37,20 @@ func mock(c mockserver.Config) perftest.Simulated {
 }
 
 // TestFitLive fits a twin at some loads, and logs how well it predicts others.
-// With PERFTEST_UPDATE=1 it replaces the committed twin.
+// With PERFTEST_UPDATE=1 it replaces the committed twin, if the fit is reliable.
 func TestFitLive(t *testing.T) {
 	server := perftest.FromEnv(t)
-	twin, err := mockserver.Fit(
+	twin, report, err := mockserver.FitWithReport(
 		perftest.Run(t, server, traffic(1)),
 		perftest.Run(t, server, traffic(2)),
 		perftest.Run(t, server, traffic(8)),
 	)
 	require.NoError(t, err)
+	t.Logf("fit:\n%s", report)
 
 	path := filepath.Join(t.ArtifactDir(), "twin.json")
 	if os.Getenv("PERFTEST_UPDATE") == "1" {
+		require.True(t, report.Reliable(), "the committed twin is kept, because this one may mislead")
 		path = committed
 	}
 	require.NoError(t, twin.Save(path))
