@@ -92,7 +92,7 @@ func (e *engine) makeToken(j *job, at time.Time) bool {
 		}
 		return false
 	}
-	if f := j.script.stall(made); f != nil {
+	if f := j.faults.stall(made); f != nil {
 		e.agenda.set(&j.due, tokenDue, at.Add(f.Duration))
 		return false
 	}

@@ -37,8 +37,16 @@ type Config struct {
 	MaxQueue int
 	// BusyStatus answers a request that finds the queue full: 429 (the default) or 503.
 	BusyStatus int
-	// RetryAfter is the advice sent with every 429, 503 and 529. The default is one second.
+	// RetryAfter is the advice sent with a 429, 503 or 529, except for a rate limit. The default is one second.
 	RetryAfter time.Duration
+	// RequestsPerMinute and TokensPerMinute are rate limits; 0 is no limit. Each allows a minute's worth at once,
+	// and refills at a steady rate. A request costs the tokens of its prompt and of its reply, on arrival.
+	// One that is over a limit costs nothing, and gets 429 with the wait after which it would fit.
+	// Replies carry the API's own rate-limit headers.
+	RequestsPerMinute, TokensPerMinute int
+	// EarlyHeaders sends a stream's 200 and headers as soon as the request is accepted, even if it has to queue,
+	// as vLLM does. Otherwise they go out with the first token.
+	EarlyHeaders bool
 	// ColdStart is how long the model takes to load, from its first request. Requests wait for it.
 	ColdStart time.Duration
 	// NetworkDelay is a round trip, spent before a request arrives. It holds no slot and is not in /metrics.
@@ -61,6 +69,14 @@ type Config struct {
 	// ToolCallShare is the share, from 0 to 1, of requests with tools that are answered by a call.
 	// A request's tool_choice overrules it, and a tool's result is answered with text.
 	ToolCallShare float64
+
+	// Script chooses what a reply says, in place of the mock's own words. Timing, reasoning, faults and the log
+	// apply as to any reply. A zero [Reply] leaves the answer to Replies, and then to the mock.
+	// It is called once for each valid request except embeddings, on arrival and from many goroutines at once.
+	// To keep runs repeatable, let its result depend on the request alone.
+	Script func(Request) Reply
+	// Replies are scripted answers that a config file can hold. The first that matches a request is used.
+	Replies []CannedReply
 
 	// Faults break chosen requests. Several can strike one request.
 	Faults []Fault
@@ -100,6 +116,8 @@ func (c Config) problems() error {
 		notNegative("PrefillChunk", c.PrefillChunk),
 		notNegative("CacheTokens", c.CacheTokens),
 		notNegative("RetryAfter", c.RetryAfter),
+		notNegative("RequestsPerMinute", c.RequestsPerMinute),
+		notNegative("TokensPerMinute", c.TokensPerMinute),
 		notNegative("ColdStart", c.ColdStart),
 		notNegative("NetworkDelay", c.NetworkDelay),
 		upTo("Jitter", c.Jitter, maxSigma),
@@ -121,6 +139,9 @@ func (c Config) problems() error {
 	}
 	for i, f := range c.Faults {
 		errs = append(errs, f.problems(fmt.Sprintf("Faults[%d].", i)))
+	}
+	for i, r := range c.Replies {
+		errs = append(errs, r.problems(fmt.Sprintf("Replies[%d].", i)))
 	}
 	return errors.Join(errs...)
 }
@@ -149,5 +170,5 @@ func (c *Config) ordered() bool {
 			return true
 		}
 	}
-	return c.Slots > 0 || c.CacheTokens > 0 || c.batched()
+	return c.Slots > 0 || c.CacheTokens > 0 || c.batched() || c.RequestsPerMinute > 0 || c.TokensPerMinute > 0
 }

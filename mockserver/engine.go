@@ -26,7 +26,8 @@ type engine struct {
 // A timeline is the part of the engine that is tied to one clock.
 type timeline struct {
 	clock   time.Time // of the latest event handled
-	ready   time.Time // when the cold start is over
+	began   time.Time // when the first request arrived
+	limits  rateLimits
 	agenda  agenda
 	running int
 	queue   list.List // of *job
@@ -42,8 +43,8 @@ func (e *engine) arrive(j *job, at time.Time) {
 		e.timeline = timeline{} // a new bubble has turned the clock back
 	}
 	e.handlers++
-	if e.ready.IsZero() {
-		e.ready = at.Add(e.config.ColdStart)
+	if e.began.IsZero() {
+		e.began, e.limits = at, newRateLimits(e.config)
 	}
 	j.arrived = at
 	if !e.ordered {
@@ -139,13 +140,16 @@ func (e *engine) handle(kind eventKind, j *job, at time.Time) {
 
 func (e *engine) receive(j *job, at time.Time) {
 	c := e.config
-	j.number(e.arrivals)
+	j.settleFaults(e.arrivals, max(at.Sub(e.began), 0)) // on the real clock, stamps may come out of order
 	e.arrivals++
 	free := c.Slots == 0 || e.running < c.Slots
+	if j.refusal = e.refuse(j, at, free); j.refusal == nil {
+		e.limits.charge(j, at)
+	}
+	j.quotas = e.limits.quotas(at)
+	j.announce(&j.received)
 	switch {
-	case j.script.find(Status) != nil, !free && c.MaxQueue != 0 && e.queue.Len() >= c.MaxQueue:
-		j.refused = true
-		j.decide()
+	case j.refusal != nil:
 	case free:
 		e.start(j, at)
 	default:
@@ -153,10 +157,25 @@ func (e *engine) receive(j *job, at time.Time) {
 	}
 }
 
-func (e *engine) start(j *job, at time.Time) {
-	defer j.decide()
+// refuse returns nil for a job that may start or queue.
+func (e *engine) refuse(j *job, at time.Time, free bool) *refusal {
 	c := e.config
-	j.started = latest(at, e.ready)
+	if f := j.faults.find(Status); f != nil {
+		return &refusal{f.Status, faultMessage(f), c.RetryAfter}
+	}
+	if r := e.limits.check(j, at); r != nil {
+		return r
+	}
+	if !free && c.MaxQueue != 0 && e.queue.Len() >= c.MaxQueue {
+		return &refusal{c.BusyStatus, "every slot is taken and the queue is full: retry later", c.RetryAfter}
+	}
+	return nil
+}
+
+func (e *engine) start(j *job, at time.Time) {
+	defer j.announce(&j.hasSlot)
+	c := e.config
+	j.started = latest(at, e.began.Add(c.ColdStart))
 	j.cached = e.cache.match(j.blocks, j.input)
 	j.unread = j.input - j.cached
 	prefill := j.started.Add(j.ttft(c))

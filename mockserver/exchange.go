@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/streamslo/streamslo/internal/turn"
@@ -39,6 +40,7 @@ func (s *Server) generate(w http.ResponseWriter, r *http.Request, route wire.Rou
 	if err == nil {
 		req, err = x.api.Parse(body)
 	}
+	req.Model = cmp.Or(req.Model, route.Model)
 	if !s.authorized(r) {
 		status, err = http.StatusUnauthorized, errors.New(badKey)
 	}
@@ -48,14 +50,15 @@ func (s *Server) generate(w http.ResponseWriter, r *http.Request, route wire.Rou
 	}
 
 	x.record = &record{identity: s.journal.identify(&req, arrived), Entry: Entry{
-		Path: excerpt(r.URL.Path), Model: excerpt(cmp.Or(req.Model, route.Model)), Stream: req.Stream,
+		Path: excerpt(r.URL.Path), Model: excerpt(req.Model), Stream: req.Stream,
 		MaxTokens: req.Limit, Prompt: excerpt(req.Prompt...), Tools: len(req.Tools), Arrived: arrived,
 	}}
 	if err == nil && reached {
-		x.job = newJob(&s.config, &req, x.record.identity)
-		x.record.InputTokens = x.job.input
-		x.plan(&req)
-		s.engine.arrive(x.job, arrived)
+		j := newJob(&s.config, &req, x.record.identity)
+		if err = x.plan(j, &req); err == nil {
+			x.job, x.record.InputTokens = j, j.input
+			s.engine.arrive(j, arrived)
+		}
 	}
 	s.journal.open(x.record)
 	defer x.close(cancelled) // unless it has ended in another way by then
@@ -63,7 +66,7 @@ func (s *Server) generate(w http.ResponseWriter, r *http.Request, route wire.Rou
 	case x.job != nil:
 		x.serve()
 	case reached:
-		x.fail(status, err.Error())
+		x.fail(refusal{status: status, message: err.Error()})
 	}
 }
 
@@ -81,48 +84,73 @@ func readBody(r *http.Request) ([]byte, int, error) {
 	return body.Bytes(), http.StatusBadRequest, nil
 }
 
-// plan decides what the reply will say.
-func (x *exchange) plan(req *wire.Request) {
-	c, j := &x.config, x.job
+// plan decides what the reply will say. A scripted reply also sets the job's length.
+func (x *exchange) plan(j *job, req *wire.Request) error {
+	c := &x.config
 	x.reply = wire.Reply{
 		ID: j.key, Created: x.record.Arrived.Unix(), Model: cmp.Or(x.record.Model, c.Model),
 		Input: j.input, Output: j.length, Usage: req.Usage, Batch: req.Batch,
 	}
 	if req.Batch != nil {
-		return
+		return nil
 	}
+	reason := func(length int) {
+		if !req.Plain {
+			x.reply.Reasoning, x.reply.Hidden = min(c.ReasoningTokens, length-1), c.HideReasoning
+		}
+	}
+	if reply, ok := c.scriptedReply(req); ok {
+		reason(cmp.Or(req.Limit, wire.MaxLimit))
+		err := x.reply.Say(req, reply.Text, reply.calls())
+		j.length = x.reply.Output
+		return err
+	}
+	reason(j.length)
 	x.reply.AtLimit = j.length == req.Limit
-	if !req.Plain {
-		x.reply.Reasoning, x.reply.Hidden = min(c.ReasoningTokens, j.length-1), c.HideReasoning
-	}
 	x.reply.Generate(req.Tool(chance(c.ToolCallShare, j.key, drawTool)))
+	return nil
+}
+
+// awaitStage waits until the engine has brought the job to a stage. It is false if the client left first.
+func (x *exchange) awaitStage(stage *atomic.Bool) bool {
+	for !stage.Load() {
+		if !x.await(x.job.wake) {
+			// The stage may be due at this very instant, and must not depend on who woke first.
+			x.engine.catchUp(x.job)
+			return stage.Load()
+		}
+	}
+	return true
 }
 
 func (x *exchange) serve() {
 	j := x.job
-	for !j.decided.Load() {
-		if !x.await(j.wake) {
-			// The decision may be due at this very instant, and must not depend on who woke first.
-			if x.engine.catchUp(j); !j.decided.Load() {
-				return
-			}
+	if !x.awaitStage(&j.received) {
+		return
+	}
+	for _, q := range j.quotas {
+		x.api.SetQuota(x.w.Header(), q)
+	}
+	if j.refusal == nil {
+		if x.config.EarlyHeaders && x.record.Stream {
+			x.beginStream()
+			x.flush(nil)
+		}
+		if !x.awaitStage(&j.hasSlot) {
+			return
 		}
 	}
-	if len(j.script) > 0 {
+	if len(j.faults) > 0 {
 		x.journal.update(func() {
-			for _, f := range j.script {
+			for _, f := range j.faults {
 				x.record.Faults = append(x.record.Faults, f.Kind)
 			}
 		})
 	}
-	if f := j.script.find(Status); f != nil {
-		if f.Duration == 0 || x.sleepUntil(j.arrived.Add(f.Duration)) {
-			x.fail(f.Status, scripted(f))
+	if j.refusal != nil {
+		if f := j.faults.find(Status); f == nil || f.Duration == 0 || x.sleepUntil(j.arrived.Add(f.Duration)) {
+			x.fail(*j.refusal)
 		}
-		return
-	}
-	if j.refused {
-		x.fail(x.config.BusyStatus, "every slot is taken and the queue is full: retry later")
 		return
 	}
 	if j.started.After(time.Now()) && !x.sleepUntil(j.started) {
@@ -134,9 +162,9 @@ func (x *exchange) serve() {
 	})
 
 	x.pace = j.pace(&x.config)
-	x.split = j.script.find(Split) != nil
+	x.split = j.faults.find(Split) != nil
 	x.reply.Cached = j.cached
-	x.reply.Usage = x.reply.Usage && j.script.find(NoUsage) == nil
+	x.reply.Usage = x.reply.Usage && j.faults.find(NoUsage) == nil
 	if x.record.Stream {
 		x.stream()
 	} else {
@@ -144,7 +172,7 @@ func (x *exchange) serve() {
 	}
 }
 
-func scripted(f *Fault) string {
+func faultMessage(f *Fault) string {
 	return fmt.Sprintf("the mock server was told to fail with %d", f.Status)
 }
 
@@ -188,15 +216,16 @@ func (x *exchange) begin(status int, contentType string) {
 }
 
 // fail answers with the API's error.
-func (x *exchange) fail(status int, message string) {
-	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || status == wire.StatusOverloaded {
-		roundUp := func(unit time.Duration) string { return strconv.FormatInt(int64((x.config.RetryAfter-1)/unit+1), 10) }
+func (x *exchange) fail(r refusal) {
+	busy := r.status == http.StatusTooManyRequests || r.status == http.StatusServiceUnavailable || r.status == wire.StatusOverloaded
+	if busy && r.retryAfter > 0 {
+		roundUp := func(unit time.Duration) string { return strconv.FormatInt(int64((r.retryAfter-1)/unit+1), 10) }
 		x.w.Header().Set("Retry-After", roundUp(time.Second))
 		x.w.Header().Set("Retry-After-Ms", roundUp(time.Millisecond))
 	}
-	x.begin(status, "application/json")
+	x.begin(r.status, "application/json")
 	x.close(failed)
-	_, _ = x.w.Write(x.api.Error(status, message))
+	_, _ = x.w.Write(x.api.Error(r.status, r.message))
 }
 
 type outcome int

@@ -47,8 +47,8 @@ var faultFields = map[FaultKind][]string{
 	Malformed:   {"AfterTokens"},
 }
 
-// A Fault breaks the requests that meet all of Requests, Share and Prompt that are set.
-// With none set, it breaks every request.
+// A Fault applies to every request, unless you narrow it with Requests, Share, Prompt, From or Until.
+// A request must then match all that you set.
 type Fault struct {
 	Kind FaultKind
 
@@ -68,6 +68,16 @@ type Fault struct {
 	Status int
 	// KeepAlive is the interval of keep-alives in the stream during a Stall or Hang. 0 sends none.
 	KeepAlive time.Duration
+
+	// From and Until choose the requests that arrive in this span of time, counted from the mock's first request.
+	// From is inside the span and Until is not. With Until 0, the span has no end.
+	From, Until time.Duration
+}
+
+// chooses reports whether Requests, From and Until allow the request that is the nth to arrive, at the given time.
+func (f *Fault) chooses(n int, at time.Duration) bool {
+	_, listed := slices.BinarySearch(f.Requests, n)
+	return (listed || len(f.Requests) == 0) && at >= f.From && (f.Until == 0 || at < f.Until)
 }
 
 func (f Fault) problems(prefix string) error {
@@ -75,7 +85,10 @@ func (f Fault) problems(prefix string) error {
 	if !known {
 		return fmt.Errorf("%sKind is %q: use stall, status, stream-error, cut, reset, hang, no-usage, split or malformed", prefix, f.Kind)
 	}
-	errs := []error{upTo(prefix+"Share", f.Share, 1)}
+	errs := []error{upTo(prefix+"Share", f.Share, 1), notNegative(prefix+"From", f.From)}
+	if f.Until != 0 && f.Until <= f.From {
+		errs = append(errs, fmt.Errorf("%sUntil is %v: use a time after From (%v), or 0 for no end", prefix, f.Until, f.From))
+	}
 	for _, field := range []struct {
 		name string
 		set  bool
@@ -106,11 +119,11 @@ func (f Fault) problems(prefix string) error {
 	return errors.Join(errs...)
 }
 
-// A script is the faults that strike one request, in the order of Config.Faults.
-type script []*Fault
+// A faultList is the faults that strike one request, in the order of Config.Faults.
+type faultList []*Fault
 
 // find returns the first fault of a kind, or nil.
-func (s script) find(kind FaultKind) *Fault {
+func (s faultList) find(kind FaultKind) *Fault {
 	for _, f := range s {
 		if f.Kind == kind {
 			return f
@@ -120,7 +133,7 @@ func (s script) find(kind FaultKind) *Fault {
 }
 
 // stall returns the Stall that follows the given number of tokens, or nil.
-func (s script) stall(after int) *Fault {
+func (s faultList) stall(after int) *Fault {
 	for _, f := range s {
 		if f.Kind == Stall && f.AfterTokens == after {
 			return f
@@ -130,7 +143,7 @@ func (s script) stall(after int) *Fault {
 }
 
 // ending returns the earliest fault that keeps the reply from finishing, or nil.
-func (s script) ending() *Fault {
+func (s faultList) ending() *Fault {
 	var first *Fault
 	for _, f := range s {
 		ends := f.Kind == StreamError || f.Kind == Cut || f.Kind == Reset || f.Kind == Hang

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -162,5 +163,18 @@ func TestResetOnRealConnections(t *testing.T) {
 			resp.Body.Close()
 		}
 		require.Error(t, err)
+	}
+}
+
+func TestAFaultOverASpanOfTime(t *testing.T) {
+	const first = time.Hour // the span counts from here
+	for until, want := range map[time.Duration][]int{20 * ms: {200, 200, 503, 503, 200}, 0: {200, 200, 503, 503, 503}} {
+		simulate(t, Config{TTFT: time.Second, Faults: []Fault{{Kind: Status, Status: 503, From: 10 * ms, Until: until}}}, func(t *testing.T, r *rig) {
+			var calls []call
+			for _, at := range []time.Duration{0, 10*ms - 1, 10 * ms, 20*ms - 1, 20 * ms} {
+				calls = append(calls, ask("hello", 1).at(first+at))
+			}
+			assert.Equal(t, want, statusesOf(r.all(calls...)))
+		})
 	}
 }

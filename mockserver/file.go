@@ -24,15 +24,28 @@ const (
 	fileVersion  = 1
 	maxFileBytes = 1 << 20
 	secretField  = "APIKey"
+	scriptField  = "Script"
 )
 
 // Save writes c to path as a small JSON file for [LoadConfig]. It leaves out APIKey and the fields that are zero.
+// It refuses a Config with a Script, because a file cannot hold a function.
 func (c Config) Save(path string) error {
 	if err := c.Validate(); err != nil {
 		return err
 	}
+	if c.Script != nil {
+		return errors.New("mockserver: a file cannot hold Config.Script: use Replies, or set Script after LoadConfig")
+	}
 	fields := append([]string{fmt.Sprintf(`"Version": %d`, fileVersion)}, encodeFields(reflect.ValueOf(c))...)
 	return atomicfile.Write(path, []byte("{\n  "+strings.Join(fields, ",\n  ")+"\n}\n"))
+}
+
+func encodeObjects[T any](items []T, before, between, after string) []byte {
+	objects := make([]string, len(items))
+	for i, item := range items {
+		objects[i] = "{" + strings.Join(encodeFields(reflect.ValueOf(item)), ", ") + "}"
+	}
+	return []byte("[" + before + strings.Join(objects, ","+between) + after + "]")
 }
 
 func encodeFields(v reflect.Value) []string {
@@ -46,11 +59,11 @@ func encodeFields(v reflect.Value) []string {
 		case time.Duration:
 			encoded = fmt.Appendf(nil, "%q", strings.Replace(value.String(), "µ", "u", 1))
 		case []Fault:
-			lines := make([]string, len(value))
-			for i, f := range value {
-				lines[i] = "\n    {" + strings.Join(encodeFields(reflect.ValueOf(f)), ", ") + "}"
-			}
-			encoded = []byte("[" + strings.Join(lines, ",") + "\n  ]")
+			encoded = encodeObjects(value, "\n    ", "\n    ", "\n  ")
+		case []CannedReply:
+			encoded = encodeObjects(value, "\n    ", "\n    ", "\n  ")
+		case []ToolCall:
+			encoded = encodeObjects(value, "", " ", "")
 		default:
 			encoded, _ = json.Marshal(value) // only NaN and infinities fail, and Validate refuses them
 		}
@@ -172,7 +185,7 @@ func decodeFields(all []member, into reflect.Value, prefix string) error {
 		if !ok {
 			var known []string
 			for f := range into.Type().Fields() {
-				if f.Name != secretField {
+				if f.Name != secretField && f.Name != scriptField {
 					known = append(known, f.Name)
 				}
 			}
@@ -180,6 +193,12 @@ func decodeFields(all []member, into reflect.Value, prefix string) error {
 		}
 		if field.Name == secretField {
 			return errors.New("APIKey does not belong in a file: set it in code, or with -api-key")
+		}
+		if field.Name == scriptField {
+			return errors.New("a file cannot hold a Script, which is a function: list scripted answers under Replies")
+		}
+		if field.Name == "Arguments" && m.value[0] == '{' {
+			m.value, _ = json.Marshal(string(m.value)) // an object is easier to write than a string that holds one
 		}
 		if err := decodeValue(m.value, into.FieldByIndex(field.Index).Addr().Interface(), prefix+field.Name); err != nil {
 			return err
@@ -199,10 +218,11 @@ func decodeValue(value json.RawMessage, into any, name string) error {
 		want = `a duration such as "200ms"`
 		*into, err = time.ParseDuration(strings.Trim(string(value), `"`))
 	case *[]Fault:
-		var items []json.RawMessage
-		if want, err = "a list of faults", json.Unmarshal(value, &items); err == nil {
-			return decodeFaults(items, into)
-		}
+		return decodeObjects(value, into, name, "a list of faults")
+	case *[]CannedReply:
+		return decodeObjects(value, into, name, "a list of replies")
+	case *[]ToolCall:
+		return decodeObjects(value, into, name, "a list of tool calls")
 	case *int:
 		want = "a whole number"
 		// Some tools write 4 as 4.0.
@@ -220,15 +240,23 @@ func decodeValue(value json.RawMessage, into any, name string) error {
 		want = "a list of whole numbers"
 	}
 	if err != nil {
-		return fmt.Errorf("%s is %s: use %s", name, text.Clean(text.Cut(string(value), 40)), want)
+		return badValue(name, value, want)
 	}
 	return nil
 }
 
-func decodeFaults(items []json.RawMessage, into *[]Fault) error {
-	*into = make([]Fault, len(items))
+func badValue(name string, value json.RawMessage, want string) error {
+	return fmt.Errorf("%s is %s: use %s", name, text.Clean(text.Cut(string(value), 40)), want)
+}
+
+func decodeObjects[T any](list json.RawMessage, into *[]T, listName, want string) error {
+	var items []json.RawMessage
+	if json.Unmarshal(list, &items) != nil {
+		return badValue(listName, list, want)
+	}
+	*into = make([]T, len(items))
 	for i, item := range items {
-		name := fmt.Sprintf("Faults[%d]", i)
+		name := fmt.Sprintf("%s[%d]", listName, i)
 		all, err := members(item, name)
 		if err == nil {
 			err = decodeFields(all, reflect.ValueOf(&(*into)[i]).Elem(), name+".")

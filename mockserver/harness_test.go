@@ -100,7 +100,7 @@ type answer struct {
 	body       string
 	tokens     []time.Duration // of the chat events that carry text
 	keepAlives []time.Duration
-	end        time.Duration
+	begin, end time.Duration // begin is when the headers came
 	err        error
 }
 
@@ -137,7 +137,7 @@ func (r *rig) do(c call) (a answer) {
 		return answer{err: err}
 	}
 	defer resp.Body.Close()
-	a.status, a.header = resp.StatusCode, resp.Header
+	a.status, a.header, a.begin = resp.StatusCode, resp.Header, time.Since(r.epoch)
 	var body strings.Builder
 	for lines := bufio.NewReader(resp.Body); err == nil; {
 		var line string

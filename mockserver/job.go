@@ -44,15 +44,19 @@ type job struct {
 	length  int      // reply tokens, if nothing goes wrong; 0 for embeddings
 	wake    chan struct{}
 
-	// The engine writes these before it sets decided, and not after.
-	script  script
-	refused bool // by a Status fault or a full queue
+	// The engine writes these before it sets received, and not after.
+	faults   faultList
+	refusal  *refusal
+	quotas   []wire.Quota
+	steps    int  // tokens to generate; a fault may take the place of the last
+	hangs    bool // it keeps its slot after them
+	received atomic.Bool
+
+	// The engine writes these before it sets hasSlot, and not after.
 	started time.Time
 	first   time.Time // when the first token is due, unless the job is batched
 	cached  int
-	steps   int  // tokens to generate; a fault may take the place of the last
-	hangs   bool // it keeps its slot after them
-	decided atomic.Bool
+	hasSlot atomic.Bool
 
 	made atomic.Int64 // tokens generated in the batch
 
@@ -80,7 +84,7 @@ func newJob(c *Config, req *wire.Request, id identity) *job {
 		inPrompt := func(text string) bool { return strings.Contains(text, f.Prompt) }
 		if (f.Share == 0 || chance(f.Share, j.key, drawFault, uint64(i))) &&
 			(f.Prompt == "" || slices.ContainsFunc(req.Prompt, inPrompt)) {
-			j.script = append(j.script, f)
+			j.faults = append(j.faults, f)
 		}
 	}
 	return j
@@ -97,14 +101,11 @@ func replyLength(c *Config, req *wire.Request, key uint64) int {
 	return min(max(length, 1), cmp.Or(req.Limit, wire.MaxLimit))
 }
 
-// number completes the script, once the job's place in the order of arrival is known.
-func (j *job) number(n int) {
-	j.script = slices.DeleteFunc(j.script, func(f *Fault) bool {
-		_, chosen := slices.BinarySearch(f.Requests, n)
-		return len(f.Requests) > 0 && !chosen
-	})
+// settleFaults completes the choice of faults, once the job's place in the order of arrival and its time are known.
+func (j *job) settleFaults(n int, at time.Duration) {
+	j.faults = slices.DeleteFunc(j.faults, func(f *Fault) bool { return !f.chooses(n, at) })
 	j.steps = max(j.length, 1) // embeddings are ready when a first token would be
-	if f := j.script.ending(); f != nil {
+	if f := j.faults.ending(); f != nil {
 		j.steps = min(f.AfterTokens, j.length)
 		if j.hangs = f.Kind == Hang; !j.hangs {
 			j.steps++
@@ -122,14 +123,15 @@ func (j *job) signal() {
 	}
 }
 
-func (j *job) decide() {
-	j.decided.Store(true)
+// announce tells the handler that the job has reached a stage.
+func (j *job) announce(stage *atomic.Bool) {
+	stage.Store(true)
 	j.signal()
 }
 
 // ttft is the part of the wait for the first token that does not depend on the prompt.
 func (j *job) ttft(c *Config) time.Duration {
-	if f := j.script.stall(0); f != nil {
+	if f := j.faults.stall(0); f != nil {
 		return f.Duration
 	}
 	if c.Jitter == 0 {
@@ -142,14 +144,14 @@ func (j *job) ttft(c *Config) time.Duration {
 // walk their own and get the same times, so they need not meet for every token.
 type pace struct {
 	config *Config
-	script script
+	faults faultList
 	rand   *rand.Rand
 	token  int // from 1
 	due    time.Time
 }
 
 func (j *job) pace(c *Config) pace {
-	p := pace{config: c, script: j.script, token: 1, due: j.first}
+	p := pace{config: c, faults: j.faults, token: 1, due: j.first}
 	if c.Jitter > 0 {
 		p.rand = seed.Rand(j.key, drawGaps)
 	}
@@ -163,7 +165,7 @@ func (p *pace) at(token int) time.Time {
 		if p.rand != nil {
 			gap = scale(gap, logNormal(p.rand, p.config.Jitter))
 		}
-		if f := p.script.stall(p.token); f != nil {
+		if f := p.faults.stall(p.token); f != nil {
 			gap = f.Duration
 		}
 		p.due = p.due.Add(gap)

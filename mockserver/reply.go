@@ -9,7 +9,7 @@ import (
 
 // extent returns how many tokens the reply really gives, and the fault that ends it there, if any.
 func (x *exchange) extent() (int, *Fault) {
-	if f := x.job.script.ending(); f != nil {
+	if f := x.job.faults.ending(); f != nil {
 		return min(f.AfterTokens, x.job.length), f
 	}
 	return x.job.length, nil
@@ -23,7 +23,7 @@ func (x *exchange) eventEnd(sent, total int) int {
 		return sent + 1
 	}
 	end := min(sent+x.config.TokensPerEvent, total, r.PartEnd(sent))
-	for _, f := range x.job.script {
+	for _, f := range x.job.faults {
 		if sent < f.AfterTokens {
 			end = min(end, f.AfterTokens)
 		}
@@ -34,7 +34,7 @@ func (x *exchange) eventEnd(sent, total int) int {
 func (x *exchange) stream() {
 	j, events := x.job, x.api.Stream(&x.reply)
 	total, ending := x.extent()
-	malformed := j.script.find(Malformed)
+	malformed := j.faults.find(Malformed)
 	breakAt := func(buf []byte, sent int) []byte {
 		if malformed != nil && sent == min(malformed.AfterTokens, total) {
 			return append(buf, wire.BrokenEvent...)
@@ -44,7 +44,7 @@ func (x *exchange) stream() {
 
 	buf := breakAt(make([]byte, 0, 1024), 0)
 	for sent := 0; sent < total; {
-		if f := j.script.stall(sent); f != nil && !x.keepAlive(events, f, sent) {
+		if f := j.faults.stall(sent); f != nil && !x.keepAlive(events, f, sent) {
 			return
 		}
 		end := x.eventEnd(sent, total)
@@ -76,7 +76,7 @@ func (x *exchange) stream() {
 		return
 	}
 	if ending.Kind == StreamError {
-		buf = events.Error(buf, ending.Status, scripted(ending))
+		buf = events.Error(buf, ending.Status, faultMessage(ending))
 	}
 	x.beginStream()
 	x.close(failed)
@@ -155,13 +155,13 @@ func (x *exchange) whole() {
 			return
 		}
 		if ending.Kind == StreamError {
-			x.fail(ending.Status, scripted(ending))
+			x.fail(refusal{ending.Status, faultMessage(ending), x.config.RetryAfter})
 			return
 		}
 		how = failed
 	}
 	body := x.api.Whole(&x.reply)
-	if ending != nil || x.job.script.find(Malformed) != nil {
+	if ending != nil || x.job.faults.find(Malformed) != nil {
 		body = body[:len(body)/2]
 	}
 	x.begin(http.StatusOK, "application/json")

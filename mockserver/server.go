@@ -4,8 +4,8 @@
 // A prompt has one token for each word, and a reply one word for each token.
 //
 // Inside a testing/synctest bubble its timing is exact, and the same on every run. Where requests
-// affect one another (slots, batching, the cache, [Fault.Requests]), the server needs one nanosecond
-// to put simultaneous arrivals in order. That shows only in an answer that would have taken no time.
+// affect one another (slots, batching, the cache, rate limits, [Fault.Requests]), the server needs one
+// nanosecond to put simultaneous arrivals in order. That shows only in an answer that would have taken no time.
 package mockserver
 
 import (
@@ -42,6 +42,10 @@ func New(c Config) *Server {
 		f := &c.Faults[i]
 		f.Requests = slices.Sorted(slices.Values(f.Requests))
 		f.Status = cmp.Or(f.Status, http.StatusInternalServerError)
+	}
+	c.Replies = slices.Clone(c.Replies)
+	for i := range c.Replies {
+		c.Replies[i].ToolCalls = slices.Clone(c.Replies[i].ToolCalls)
 	}
 	s := &Server{config: c}
 	s.engine.config, s.engine.ordered = &s.config, c.ordered()

@@ -297,3 +297,15 @@ func closedLoop(t *testing.T, c Config) (seen []string) {
 	})
 	return seen
 }
+
+func TestEarlyHeaders(t *testing.T) {
+	// The second request queues, the third is not streamed, and the fourth finds the queue full.
+	for early, want := range map[bool][]time.Duration{false: {100 * ms, 210 * ms, 330 * ms, 3*ms + 1}, true: {1, ms + 1, 330 * ms, 3*ms + 1}} {
+		simulate(t, Config{TTFT: 100 * ms, TPOT: 10 * ms, Slots: 1, MaxQueue: 2, EarlyHeaders: early}, func(t *testing.T, r *rig) {
+			a := r.all(ask("a", 2), ask("b", 2).at(ms), ask("c", 2).at(2*ms).unstreamed(), ask("d", 2).at(3*ms))
+			assert.Equal(t, want, []time.Duration{a[0].begin, a[1].begin, a[2].begin, a[3].begin})
+			assert.Equal(t, []int{200, 200, 200, 429}, statusesOf(a))
+			assert.Equal(t, millis(100, 110, 210, 220), append(a[0].tokens, a[1].tokens...))
+		})
+	}
+}

@@ -104,7 +104,7 @@ func (o *mockOptions) flags(stderr io.Writer) *flag.FlagSet {
 	f, c := flag.NewFlagSet("streamslo mock", flag.ContinueOnError), &o.config
 	f.SetOutput(stderr)
 	f.StringVar(&o.addr, "addr", "127.0.0.1:8000", "`host:port` to listen on; port 0 picks a free one")
-	f.StringVar(&o.file, "config", "", "saved config `file` to start from; faults are set there")
+	f.StringVar(&o.file, "config", "", "saved config `file` to start from; faults and scripted replies are set there")
 	f.StringVar(&o.profile, "profile", "", "`name` of a profile to start from: "+mockProfileNames())
 
 	f.DurationVar(&c.TTFT, "ttft", 0, "wait for the first token")
@@ -118,6 +118,9 @@ func (o *mockOptions) flags(stderr io.Writer) *flag.FlagSet {
 	f.IntVar(&c.MaxQueue, "max-queue", 0, "requests that may wait for a slot; 0 is unlimited, -1 is none")
 	f.IntVar(&c.BusyStatus, "busy-status", 0, "status for a full queue: 429 (the default) or 503")
 	f.DurationVar(&c.RetryAfter, "retry-after", 0, "advice sent with 429 and 503 (default 1s)")
+	f.IntVar(&c.RequestsPerMinute, "requests-per-minute", 0, "rate limit on requests; 0 is no limit")
+	f.IntVar(&c.TokensPerMinute, "tokens-per-minute", 0, "rate limit on prompt and reply tokens; 0 is no limit")
+	f.BoolVar(&c.EarlyHeaders, "early-headers", false, "send a stream's 200 before its first token, as vLLM does")
 	f.DurationVar(&c.ColdStart, "cold-start", 0, "time to load, from the first request")
 	f.DurationVar(&c.NetworkDelay, "network-delay", 0, "round trip added to each request")
 	f.Float64Var(&c.Jitter, "jitter", 0, "sigma of a log-normal factor on each wait")

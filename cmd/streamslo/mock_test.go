@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,7 +56,7 @@ func TestMockFlagsOverruleTheProfile(t *testing.T) {
 func TestMockHasAFlagForEachField(t *testing.T) {
 	words := regexp.MustCompile(`([a-z]|TPOT|API)([A-Z])`)
 	for field := range reflect.TypeFor[mockserver.Config]().Fields() {
-		if field.Name == "Faults" || field.Name == "LogSize" {
+		if slices.Contains([]string{"Faults", "Script", "Replies", "LogSize"}, field.Name) {
 			continue
 		}
 		var o mockOptions

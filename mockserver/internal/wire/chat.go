@@ -43,7 +43,7 @@ type completionFields struct {
 }
 
 func (f *completionFields) parse(prompt any) (Request, error) {
-	r := f.request(prompt)
+	r := f.request(nil, prompt)
 	r.Usage = !f.Stream || f.StreamOptions.IncludeUsage
 	err := errors.Join(r.setLimit("max_tokens", f.MaxTokens), r.setLimit("max_completion_tokens", f.MaxCompletionTokens))
 	return r, err

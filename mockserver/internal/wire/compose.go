@@ -3,7 +3,9 @@ package wire
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 	"unicode"
 )
 
@@ -16,6 +18,50 @@ func (r *Reply) Generate(tool string) {
 	}
 	arguments := `{"text":"` + string(r.appendWords(nil, r.Reasoning, r.Output)) + `"}`
 	r.add(tool, arguments, wordEnds(arguments))
+}
+
+// A Call is a scripted tool call.
+type Call struct{ Name, Arguments string }
+
+// Say makes the reply consist of its reasoning, the text and the calls, as far as the request's limit allows.
+// It sets Output and AtLimit.
+func (r *Reply) Say(req *Request, text string, calls []Call) error {
+	r.addReasoning()
+	r.Output = r.Reasoning
+	say := func(tool, text string) {
+		text = strings.ToValidUTF8(text, "\uFFFD")
+		ends := wordEnds(text)
+		if room := req.Limit - r.Output; req.Limit > 0 && len(ends) > room {
+			ends, r.cut = ends[:room], true
+		}
+		if len(ends) > 0 {
+			r.add(tool, text, ends)
+			r.Output += len(ends)
+		}
+	}
+	if text != "" {
+		say("", text)
+	}
+	for _, call := range calls {
+		switch {
+		case req.Plain:
+			return errors.New("the scripted reply calls a tool, which this API cannot do: script text, or use chat completions")
+		case call.Name == "":
+			return errors.New("a scripted tool call has no Name: name the tool")
+		case call.Arguments == "":
+			call.Arguments = "{}"
+		case req.objectArguments && !IsObject(call.Arguments):
+			return fmt.Errorf("the scripted Arguments for the tool %q are not a JSON object, which this API requires: got %.80q", call.Name, call.Arguments)
+		}
+		say(call.Name, call.Arguments)
+	}
+	r.AtLimit = r.cut
+	return nil
+}
+
+// IsObject reports whether text is a JSON object.
+func IsObject(text string) bool {
+	return json.Valid([]byte(text)) && strings.HasPrefix(strings.TrimSpace(text), "{")
 }
 
 func (r *Reply) addReasoning() {

@@ -94,7 +94,8 @@ func (g gemini) Parse(body []byte) (Request, error) {
 		}
 		messages = appendGeminiContent(messages, role, content)
 	}
-	r := (&common{Stream: g.stream}).request(messages)
+	r := (&common{Stream: g.stream}).request(nil, messages)
+	r.objectArguments = true
 	readGeminiTools(&r, b)
 
 	switch {

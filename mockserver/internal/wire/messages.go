@@ -20,6 +20,7 @@ func (messages) Parse(body []byte) (Request, error) {
 		return Request{}, err
 	}
 	r := b.request(b.System, b.Messages)
+	r.objectArguments = true
 	if b.MaxTokens == nil {
 		return r, errors.New("max_tokens is missing: the Messages API requires it")
 	}

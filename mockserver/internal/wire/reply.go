@@ -2,7 +2,7 @@ package wire
 
 import "github.com/streamslo/streamslo/internal/seed"
 
-// A Reply is what the model says, in any API. Set its fields, and then call [Reply.Generate].
+// A Reply is what the model says, in any API. Set its fields, and then call [Reply.Generate] or [Reply.Say].
 type Reply struct {
 	ID      uint64 // also seeds the words
 	Created int64
@@ -17,6 +17,7 @@ type Reply struct {
 
 	parts []part // in order; together they cover Output
 	calls int    // parts that are tool calls
+	cut   bool   // the length limit fell inside a scripted reply
 }
 
 type partKind int
@@ -63,7 +64,7 @@ func (r *Reply) shown() []part {
 // ending picks an API's word for how the reply ended.
 func (r *Reply) ending(stop, limit, tool string) string {
 	switch {
-	case r.calls > 0:
+	case r.calls > 0 && !r.cut:
 		return tool
 	case r.AtLimit:
 		return limit

@@ -20,12 +20,14 @@ type Request struct {
 	Stream    bool
 	Usage     bool // the reply is to carry token counts
 	IgnoreEOS bool
-	Plain     bool // the API has no place for reasoning
+	Plain     bool // the API has no place for reasoning or tool calls
 	Tools     []string
 	Batch     *Batch // set if it asks for embeddings
 
-	toolChoice any
-	afterTool  bool // the prompt ends with a tool's result
+	system, turns   any  // the prompt as the body has it
+	objectArguments bool // the API carries a call's arguments as JSON, and not as a string
+	toolChoice      any
+	afterTool       bool // the prompt ends with a tool's result
 }
 
 // common holds the fields that the APIs share.
@@ -42,15 +44,16 @@ type common struct {
 	ToolChoice any `json:"tool_choice"`
 }
 
-// request gathers a body's prompt from its parts.
-func (c *common) request(parts ...any) Request {
-	r := Request{Model: c.Model, Stream: c.Stream, Usage: true, IgnoreEOS: c.IgnoreEOS, toolChoice: c.ToolChoice}
+// request gathers a body's prompt.
+func (c *common) request(system, turns any) Request {
+	r := Request{Model: c.Model, Stream: c.Stream, Usage: true, IgnoreEOS: c.IgnoreEOS, toolChoice: c.ToolChoice, system: system, turns: turns}
 	for _, t := range c.Tools {
 		if name := cmp.Or(t.Function.Name, t.Name); name != "" {
 			r.Tools = append(r.Tools, name)
 		}
 	}
-	r.gather(parts)
+	r.gather(system)
+	r.gather(turns)
 	return r
 }
 

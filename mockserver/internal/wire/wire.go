@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strconv"
 )
 
@@ -17,6 +18,8 @@ type API interface {
 	// Whole is the body of a reply that is not streamed.
 	Whole(*Reply) []byte
 	Stream(*Reply) Stream
+	// SetQuota sets the headers that describe a rate limit.
+	SetQuota(http.Header, Quota)
 }
 
 // A Stream appends the server-sent events of one reply to a buffer.
