@@ -68,6 +68,7 @@ type Config struct {
 	HideReasoning bool
 	// ToolCallShare is the share, from 0 to 1, of requests with tools that are answered by a call.
 	// A request's tool_choice overrules it, and a tool's result is answered with text.
+	// The call's arguments follow the tool's JSON Schema.
 	ToolCallShare float64
 
 	// Script chooses what a reply says, in place of the mock's own words. Timing, reasoning, faults and the log

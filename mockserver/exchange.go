@@ -107,8 +107,7 @@ func (x *exchange) plan(j *job, req *wire.Request) error {
 	}
 	reason(j.length)
 	x.reply.AtLimit = j.length == req.Limit
-	x.reply.Generate(req.Tool(chance(c.ToolCallShare, j.key, drawTool)))
-	return nil
+	return x.reply.Generate(req, req.Tool(chance(c.ToolCallShare, j.key, drawTool)))
 }
 
 // awaitStage waits until the engine has brought the job to a stage. It is false if the client left first.

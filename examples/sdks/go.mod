@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0
 	github.com/openai/openai-go/v3 v3.105.0
+	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	github.com/streamslo/streamslo v0.0.0
 	github.com/stretchr/testify v1.12.1
 	google.golang.org/genai v1.79.1

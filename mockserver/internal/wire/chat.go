@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -35,8 +36,9 @@ var comment = []byte(": keep-alive\n\n")
 // completionFields are the fields that chat and legacy completions share.
 type completionFields struct {
 	common
-	MaxTokens           *int `json:"max_tokens"`
-	MaxCompletionTokens *int `json:"max_completion_tokens"`
+	MaxTokens           *int            `json:"max_tokens"`
+	MaxCompletionTokens *int            `json:"max_completion_tokens"`
+	ResponseFormat      json.RawMessage `json:"response_format"`
 	StreamOptions       struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
@@ -44,6 +46,7 @@ type completionFields struct {
 
 func (f *completionFields) parse(prompt any) (Request, error) {
 	r := f.request(nil, prompt)
+	r.format = outputSchema(f.ResponseFormat)
 	r.Usage = !f.Stream || f.StreamOptions.IncludeUsage
 	err := errors.Join(r.setLimit("max_tokens", f.MaxTokens), r.setLimit("max_completion_tokens", f.MaxCompletionTokens))
 	return r, err

@@ -10,14 +10,24 @@ import (
 )
 
 // Generate makes up the reply's content: a call of the tool, or text if tool is "".
-func (r *Reply) Generate(tool string) {
+// Arguments and structured output follow the request's schema, and are always complete.
+func (r *Reply) Generate(req *Request, tool string) error {
 	r.addReasoning()
-	if tool == "" {
+	if tool == "" && req.format == nil {
 		r.parts = append(r.parts, part{kind: textPart, from: r.Reasoning, to: r.Output, id: r.ID})
-		return
+		return nil
 	}
-	arguments := `{"text":"` + string(r.appendWords(nil, r.Reasoning, r.Output)) + `"}`
-	r.add(tool, arguments, wordEnds(arguments))
+	tokens := r.Output - r.Reasoning
+	text, err := r.makeJSON(req, tool, tokens)
+	if err != nil {
+		return err
+	}
+	if tool == "" {
+		r.AtLimit = false // callers take an ending at the limit for broken JSON
+	}
+	text, ends := splitJSON(text, tokens)
+	r.add(tool, text, ends)
+	return nil
 }
 
 // A Call is a scripted tool call.
@@ -49,7 +59,10 @@ func (r *Reply) Say(req *Request, text string, calls []Call) error {
 		case call.Name == "":
 			return errors.New("a scripted tool call has no Name: name the tool")
 		case call.Arguments == "":
-			call.Arguments = "{}"
+			var err error
+			if call.Arguments, err = r.makeJSON(req, call.Name, 1); err != nil {
+				return err
+			}
 		case req.objectArguments && !IsObject(call.Arguments):
 			return fmt.Errorf("the scripted Arguments for the tool %q are not a JSON object, which this API requires: got %.80q", call.Name, call.Arguments)
 		}

@@ -105,6 +105,9 @@ func (g gemini) Parse(body []byte) (Request, error) {
 		return r, errors.New("contents is missing: send at least one message")
 	}
 	config := field(b, "generationConfig")
+	if field(config, "responseMimeType") == "application/json" {
+		r.format = firstJSON(geminiSchema(config, "responseJsonSchema", "responseSchema"), anyObject)
+	}
 	if v := field(config, "maxOutputTokens"); v != nil {
 		var limit int
 		if json.Unmarshal(fmt.Append(nil, v), &limit) != nil {
@@ -146,9 +149,8 @@ func appendGeminiContent(messages []any, role string, content any) []any {
 func readGeminiTools(r *Request, body any) {
 	for _, tool := range repeated(field(body, "tools")) {
 		for _, function := range repeated(field(tool, "functionDeclarations")) {
-			if name, _ := field(function, "name").(string); name != "" {
-				r.Tools = append(r.Tools, name)
-			}
+			name, _ := field(function, "name").(string)
+			r.addTool(name, geminiSchema(function, "parametersJsonSchema", "parameters"))
 		}
 	}
 	calling := field(field(body, "toolConfig"), "functionCallingConfig")

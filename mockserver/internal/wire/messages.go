@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,14 +13,17 @@ type messages struct{}
 func (messages) Parse(body []byte) (Request, error) {
 	var b struct {
 		common
-		System    any   `json:"system"`
-		Messages  []any `json:"messages"`
-		MaxTokens *int  `json:"max_tokens"`
+		System       any             `json:"system"`
+		Messages     []any           `json:"messages"`
+		OutputConfig json.RawMessage `json:"output_config"`
+		OutputFormat json.RawMessage `json:"output_format"` // its name while it was in beta
+		MaxTokens    *int            `json:"max_tokens"`
 	}
 	if err := decode(body, &b); err != nil {
 		return Request{}, err
 	}
 	r := b.request(b.System, b.Messages)
+	r.format = outputSchema(firstJSON(member(b.OutputConfig, "format"), b.OutputFormat))
 	r.objectArguments = true
 	if b.MaxTokens == nil {
 		return r, errors.New("max_tokens is missing: the Messages API requires it")

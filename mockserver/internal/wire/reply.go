@@ -88,9 +88,13 @@ func (r *Reply) appendWords(buf []byte, from, to int) []byte {
 		if i != 0 && i != r.Reasoning {
 			buf = append(buf, ' ')
 		}
-		buf = append(buf, words[seed.Mix(r.ID, uint64(i))%uint64(len(words))]...)
+		buf = append(buf, r.word(i)...)
 	}
 	return buf
+}
+
+func (r *Reply) word(token int) string {
+	return words[seed.Mix(r.ID, uint64(token))%uint64(len(words))]
 }
 
 var words = [...]string{

@@ -24,8 +24,10 @@ type Request struct {
 	Tools     []string
 	Batch     *Batch // set if it asks for embeddings
 
-	system, turns   any  // the prompt as the body has it
-	objectArguments bool // the API carries a call's arguments as JSON, and not as a string
+	system, turns   any                        // the prompt as the body has it
+	objectArguments bool                       // the API carries a call's arguments as JSON, and not as a string
+	schemas         map[string]json.RawMessage // of the tools' arguments
+	format          json.RawMessage            // the schema of structured output, or nil for plain text
 	toolChoice      any
 	afterTool       bool // the prompt ends with a tool's result
 }
@@ -38,8 +40,11 @@ type common struct {
 	Tools     []struct {
 		Name     string `json:"name"`
 		Function struct {
-			Name string `json:"name"`
+			Name       string          `json:"name"`
+			Parameters json.RawMessage `json:"parameters"`
 		} `json:"function"`
+		Parameters  json.RawMessage `json:"parameters"`
+		InputSchema json.RawMessage `json:"input_schema"`
 	} `json:"tools"`
 	ToolChoice any `json:"tool_choice"`
 }
@@ -48,13 +53,22 @@ type common struct {
 func (c *common) request(system, turns any) Request {
 	r := Request{Model: c.Model, Stream: c.Stream, Usage: true, IgnoreEOS: c.IgnoreEOS, toolChoice: c.ToolChoice, system: system, turns: turns}
 	for _, t := range c.Tools {
-		if name := cmp.Or(t.Function.Name, t.Name); name != "" {
-			r.Tools = append(r.Tools, name)
-		}
+		r.addTool(cmp.Or(t.Function.Name, t.Name), firstJSON(t.Function.Parameters, t.Parameters, t.InputSchema))
 	}
 	r.gather(system)
 	r.gather(turns)
 	return r
+}
+
+// addTool skips a tool with no name, which is one that the provider runs itself.
+func (r *Request) addTool(name string, schema json.RawMessage) {
+	if name == "" {
+		return
+	}
+	if r.schemas == nil {
+		r.schemas = map[string]json.RawMessage{}
+	}
+	r.Tools, r.schemas[name] = append(r.Tools, name), schema
 }
 
 // gather collects the text in a string, a message, a content block or a list of those.

@@ -1,6 +1,9 @@
 package wire
 
-import "fmt"
+import (
+	"encoding/json"
+	"fmt"
+)
 
 // responses is OpenAI's Responses API.
 type responses struct{ openAI }
@@ -8,14 +11,16 @@ type responses struct{ openAI }
 func (responses) Parse(body []byte) (Request, error) {
 	var b struct {
 		common
-		Instructions    any  `json:"instructions"`
-		Input           any  `json:"input"`
-		MaxOutputTokens *int `json:"max_output_tokens"`
+		Instructions    any             `json:"instructions"`
+		Input           any             `json:"input"`
+		Text            json.RawMessage `json:"text"`
+		MaxOutputTokens *int            `json:"max_output_tokens"`
 	}
 	if err := decode(body, &b); err != nil {
 		return Request{}, err
 	}
 	r := b.request(b.Instructions, b.Input)
+	r.format = outputSchema(member(b.Text, "format"))
 	err := r.setLimit("max_output_tokens", b.MaxOutputTokens)
 	return r, err
 }

@@ -64,7 +64,7 @@ func TestRepliesAreJSONAndHoldEachWordOnce(t *testing.T) {
 			if tool != "" && route == "completions" {
 				continue
 			}
-			r.Generate(tool)
+			require.NoError(t, r.Generate(&Request{}, tool))
 			assert.True(t, json.Valid(api.Whole(&r)), route)
 			assert.Contains(t, string(api.Whole(&r)), string(r.appendWords(nil, 0, 4)), route)
 
@@ -86,7 +86,7 @@ func TestRepliesAreJSONAndHoldEachWordOnce(t *testing.T) {
 func TestAnOrdinaryTokenAllocatesNothing(t *testing.T) {
 	for route, api := range apis {
 		r := Reply{Output: 1000}
-		r.Generate("")
+		require.NoError(t, r.Generate(&Request{}, ""))
 		s := api.Stream(&r)
 		buf := s.Tokens(make([]byte, 0, 4096), 0, 1)
 		assert.Zero(t, testing.AllocsPerRun(10, func() { s.Tokens(buf[:0], 1, 2) }), route)
