@@ -3,12 +3,14 @@
 package gateway
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +18,7 @@ import (
 
 const (
 	maxBody      = 32 << 20
+	maxHeldBack  = 64 << 10
 	firstPause   = 100 * time.Millisecond
 	longestPause = 2 * time.Second
 )
@@ -41,6 +44,7 @@ func Fallback(url string) Option {
 func Retries(n int) Option { return func(g *gateway) { g.retries = n } }
 
 // HeaderTimeout is how long a server may take to begin its answer. The default is a minute.
+// A stream begins with its first event, and not with its headers or a keep-alive.
 func HeaderTimeout(d time.Duration) Option { return func(g *gateway) { g.timeout = d } }
 
 // New returns a gateway to the model server whose root is url. A nil client is [http.DefaultClient].
@@ -115,8 +119,39 @@ func (g *gateway) try(r *http.Request, backend string, body []byte) (*http.Respo
 		return nil, err
 	}
 	copyHeaders(req.Header, r.Header, "Content-Type", "Accept", "Authorization", "X-Api-Key", "Api-Key", "Anthropic-Version")
-	return g.client.Do(req)
+	resp, err := g.client.Do(req)
+	if err != nil || resp.StatusCode != http.StatusOK || !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+		return resp, err
+	}
+	if err := awaitFirstEvent(resp); err != nil {
+		resp.Body.Close()
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return resp, nil
 }
+
+// awaitFirstEvent reads a stream up to its first data, and puts back what it read.
+// Some servers answer 200 before they have a token, and after that is relayed it is too late to try another.
+func awaitFirstEvent(resp *http.Response) error {
+	var held bytes.Buffer
+	lines := bufio.NewReader(io.TeeReader(io.LimitReader(resp.Body, maxHeldBack), &held))
+	for held.Len() < maxHeldBack {
+		line, err := lines.ReadString('\n')
+		if strings.HasPrefix(line, "data:") && !anthropicPing.MatchString(line) {
+			break
+		}
+		if err != nil && held.Len() < maxHeldBack {
+			return err
+		}
+	}
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(&held, resp.Body), resp.Body}
+	return nil
+}
+
+var anthropicPing = regexp.MustCompile(`^data: ?\{"type": ?"ping"\}`)
 
 // relay passes each piece of a reply on as soon as it comes.
 func relay(w http.ResponseWriter, resp *http.Response) {

@@ -98,13 +98,51 @@ func checkRetries(t testing.TB, newGateway constructor) {
 }
 
 // When the primary hangs, the user waits for one timeout and then gets the standby's reply.
+// A 200 does not show that it is well: vLLM sends one before it has a token, and others send keep-alives.
 func checkFailover(t testing.TB, newGateway constructor) {
+	hang := []mockserver.Fault{{Kind: mockserver.Hang}}
+	for _, hanging := range []mockserver.Config{
+		{Faults: hang},
+		{Faults: hang, EarlyHeaders: true},
+		{Faults: []mockserver.Fault{{Kind: mockserver.Hang, KeepAlive: 300 * ms}}},
+	} {
+		perftest.Run(t, withStandby(newGateway, mockserver.New(hanging), newModel()), chat, assertions.TTFT().Max().AtMost(1250*ms))
+	}
+}
+
+func withStandby(newGateway constructor, primary, standby http.Handler) perftest.Simulated {
+	return func(t testing.TB) perftest.Endpoint {
+		first, second := perftest.Serve(t, primary), perftest.Serve(t, standby)
+		return perftest.Serve(t, newGateway(first.URL, first.Client, gateway.HeaderTimeout(time.Second), gateway.Fallback(second.URL)))
+	}
+}
+
+// Anthropic's keep-alives are events, and they do not count as a beginning either.
+func TestFailoverDespitePings(t *testing.T) {
+	primary := newModel(mockserver.Fault{Kind: mockserver.Hang, KeepAlive: 300 * ms})
 	perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
-		primary := perftest.Serve(t, newModel(mockserver.Fault{Kind: mockserver.Hang}))
-		standby := perftest.Serve(t, newModel())
-		return perftest.Serve(t, newGateway(primary.URL, primary.Client,
-			gateway.HeaderTimeout(time.Second), gateway.Fallback(standby.URL)))
-	}), chat, assertions.TTFT().Max().AtMost(1250*ms))
+		e := withStandby(gateway.New, primary, newModel())(t)
+		e.API = perftest.Messages
+		return e
+	}), chat, assertions.TTFT().Max().AtMost(1200*ms))
+}
+
+// A primary that sends its 200 early and its first token in time keeps the request, however long the reply then takes.
+func TestNoFailoverFromAHealthyPrimary(t *testing.T) {
+	primary, standby := mockserver.New(mockserver.Config{TTFT: 900 * ms, TPOT: 20 * ms, EarlyHeaders: true}), newModel()
+	perftest.Run(t, withStandby(gateway.New, primary, standby), chat,
+		assertions.TTFT().Max().AtMost(900*ms),
+		assertions.Stall().Max().AtMost(20*ms),
+	)
+	assert.Empty(t, standby.Log())
+}
+
+// A stream that ends before its first event has told the user nothing, so the standby can still answer.
+func TestFailoverFromAnEmptyStream(t *testing.T) {
+	for _, kind := range []mockserver.FaultKind{mockserver.Cut, mockserver.Reset} {
+		primary := mockserver.New(mockserver.Config{TTFT: 100 * ms, EarlyHeaders: true, Faults: []mockserver.Fault{{Kind: kind}}})
+		perftest.Run(t, withStandby(gateway.New, primary, newModel()), chat, assertions.TTFT().Max().AtMost(300*ms))
+	}
 }
 
 // The real clock shows what virtual time cannot: the gateway's CPU cost. Compare the two lines.
