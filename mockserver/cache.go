@@ -4,17 +4,11 @@ import (
 	"container/list"
 	"hash/maphash"
 	"slices"
-	"strings"
 
 	"github.com/streamslo/streamslo/internal/seed"
 )
 
-const (
-	blockTokens = 16
-	// A run of more than longWord bytes with no space, such as base64 or Chinese, is a token every longWordToken bytes.
-	longWord      = 64
-	longWordToken = 4
-)
+const blockTokens = 16
 
 // Block names are only compared for equality, so they need not be the same in every process.
 var blockSeed = maphash.MakeSeed()
@@ -23,23 +17,13 @@ var blockSeed = maphash.MakeSeed()
 // A block's name covers all the text before it too.
 func tokenize(prompt []string, maxBlocks int) (tokens int, blocks []uint64) {
 	var name uint64
-	add := func(token string) {
+	for token := range tokensOf(prompt) {
 		tokens++
 		if len(blocks) < maxBlocks {
 			name = seed.Mix(name, maphash.String(blockSeed, token))
 			if tokens%blockTokens == 0 {
 				blocks = append(blocks, name)
 			}
-		}
-	}
-	for _, text := range prompt {
-		for word := range strings.FieldsSeq(text) {
-			if len(word) > longWord {
-				for ; len(word) > longWordToken; word = word[longWordToken:] {
-					add(word[:longWordToken])
-				}
-			}
-			add(word)
 		}
 	}
 	return tokens, blocks

@@ -56,7 +56,7 @@ func New(c Config) *Server {
 
 // ServeHTTP answers POST /v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings and /v1/messages,
 // Azure OpenAI's forms of them under /openai, Gemini's generateContent and streamGenerateContent
-// under /v1beta/models and Vertex AI's paths, and GET /v1/models, /v1beta/models, /health and /metrics.
+// under /v1beta/models and Vertex AI's paths, vLLM's /tokenize, and GET /v1/models, /v1beta/models, /health and /metrics.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	route, found := wire.Find(r)
 	switch {
@@ -65,6 +65,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/metrics":
 		if allow(w, r, wire.Chat, http.MethodGet, http.MethodHead) {
 			s.serveMetrics(w)
+		}
+	case r.URL.Path == "/tokenize":
+		if allow(w, r, wire.Chat, http.MethodPost) {
+			s.serveTokenize(w, r)
 		}
 	case !found:
 		refuse(w, r, wire.Chat, http.StatusNotFound, fmt.Sprintf(
