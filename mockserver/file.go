@@ -198,7 +198,10 @@ func decodeFields(all []member, into reflect.Value, prefix string) error {
 			return errors.New("a file cannot hold a Script, which is a function: list scripted answers under Replies")
 		}
 		if field.Name == "Arguments" && m.value[0] == '{' {
-			m.value, _ = json.Marshal(string(m.value)) // an object is easier to write than a string that holds one
+			// An object is easier to write than a string that holds one. The file's layout must not change its token count.
+			var compact bytes.Buffer
+			_ = json.Compact(&compact, m.value) // it is valid
+			m.value, _ = json.Marshal(compact.String())
 		}
 		if err := decodeValue(m.value, into.FieldByIndex(field.Index).Addr().Interface(), prefix+field.Name); err != nil {
 			return err

@@ -93,7 +93,7 @@ func TestRepliesInAFile(t *testing.T) {
 	c, err := decodeConfig(strings.NewReader(`{"Version":1,"requests_per_minute":60,"EarlyHeaders":true,
 		"Faults":[{"Kind":"status","From":"1h","Until":"2h"}],
 		"Replies":[
-			{"Prompt":"weather","ToolCalls":[{"Name":"forecast","Arguments":{"city":"Oslo"}},{"Name":"clock","Arguments":"{}"}]},
+			{"Prompt":"weather","ToolCalls":[{"Name":"forecast","Arguments":{ "city": "Oslo" }},{"Name":"clock","Arguments":"{}"}]},
 			{"Prompt":"weather","AfterTool":true,"Text":"It rains."},
 			{"Text":"No idea."}]}`))
 	require.NoError(t, err)

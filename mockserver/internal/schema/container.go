@@ -91,10 +91,11 @@ func (g *generator) array(flat []*object, at place, attempt int) (any, error) {
 			schemas = append(schemas, objectOf("not", objectOf("enum", items)))
 		}
 		item, err := g.value(schemas, at.below(fmt.Sprintf("[%d]", i)))
-		if err != nil && i < least {
-			return nil, err
-		} else if err != nil {
-			break
+		if err != nil {
+			if i < least {
+				return nil, err
+			}
+			break // the rest are optional
 		}
 		items = append(items, item)
 	}
