@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -26,20 +27,26 @@ func (openAI) Error(status int, message string) []byte {
 	return fmt.Appendf(nil, `{"error":{"message":%s,"type":%q,"param":null,"code":%q}}`, quote(message), kind, code)
 }
 
+func openAIModels(name string) []byte {
+	return fmt.Appendf(nil, `{"object":"list","data":[{"id":%s,"object":"model","created":0,"owned_by":"streamslo"}]}`, quote(name))
+}
+
 var comment = []byte(": keep-alive\n\n")
 
 // completionFields are the fields that chat and legacy completions share.
 type completionFields struct {
 	common
-	MaxTokens           *int `json:"max_tokens"`
-	MaxCompletionTokens *int `json:"max_completion_tokens"`
+	MaxTokens           *int            `json:"max_tokens"`
+	MaxCompletionTokens *int            `json:"max_completion_tokens"`
+	ResponseFormat      json.RawMessage `json:"response_format"`
 	StreamOptions       struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
 }
 
 func (f *completionFields) parse(prompt any) (Request, error) {
-	r := f.request(prompt)
+	r := f.request(nil, prompt)
+	r.format = outputSchema(f.ResponseFormat)
 	r.Usage = !f.Stream || f.StreamOptions.IncludeUsage
 	err := errors.Join(r.setLimit("max_tokens", f.MaxTokens), r.setLimit("max_completion_tokens", f.MaxCompletionTokens))
 	return r, err
@@ -98,14 +105,21 @@ func (chat) Parse(body []byte) (Request, error) {
 
 func (chat) Whole(r *Reply) []byte {
 	buf := append(completionHead(r, "chatcmpl", "chat.completion"), `{"index":0,"message":{"role":"assistant",`...)
-	if r.showsReasoning() {
-		buf = fmt.Appendf(buf, `"reasoning_content":"%s",`, r.reasoning())
+	content, calls := []byte("null"), [][]byte(nil)
+	for _, p := range r.shown() {
+		switch p.kind {
+		case reasoningPart:
+			buf = fmt.Appendf(buf, `"reasoning_content":"%s",`, r.content(&p))
+		case textPart:
+			content = fmt.Appendf(nil, `"%s"`, r.content(&p))
+		case toolPart:
+			calls = append(calls, fmt.Appendf(nil, `{"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"%s"}}`,
+				p.id, quote(p.tool), r.content(&p)))
+		}
 	}
-	if r.Tool != "" {
-		buf = fmt.Appendf(buf, `"content":null,"tool_calls":[{"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"%s"}}]`,
-			r.ID, quote(r.Tool), r.answer())
-	} else {
-		buf = fmt.Appendf(buf, `"content":"%s"`, r.answer())
+	buf = append(append(buf, `"content":`...), content...)
+	if calls != nil {
+		buf = fmt.Appendf(buf, `,"tool_calls":[%s]`, commas(calls))
 	}
 	buf = fmt.Appendf(buf, `},"finish_reason":%q}`, r.ending("stop", "length", "tool_calls"))
 	return appendCompletionTail(buf, r)
@@ -128,20 +142,22 @@ func (s *chatStream) Tokens(buf []byte, from, to int) []byte {
 	}
 	buf = append(s.open(buf), before...)
 	closing := `"` + after
-	switch s.partAt(from) {
+	p := s.partAt(from)
+	switch p.kind {
 	case reasoningPart:
 		buf = append(buf, `"reasoning_content":"`...)
 	case toolPart:
 		closing = `"}}]` + after
-		if from == s.Reasoning {
-			buf = fmt.Appendf(buf, `"tool_calls":[{"index":0,"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"`, s.ID, quote(s.Tool))
+		buf = appendInt(buf, `"tool_calls":[{"index":`, p.call)
+		if from == p.from {
+			buf = fmt.Appendf(buf, `,"id":"call_%016x","type":"function","function":{"name":%s,"arguments":"`, p.id, quote(p.tool))
 		} else {
-			buf = append(buf, `"tool_calls":[{"index":0,"function":{"arguments":"`...)
+			buf = append(buf, `,"function":{"arguments":"`...)
 		}
 	default:
 		buf = append(buf, `"content":"`...)
 	}
-	return append(s.appendTokens(buf, from, to), closing...)
+	return append(s.appendTokens(buf, p, from, to), closing...)
 }
 
 func (s *chatStream) Finish(buf []byte) []byte { return s.finish(buf, `"delta":{}`) }

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+var apis = map[string]API{"chat/completions": Chat, "completions": completions{}, "responses": responses{}, "messages": messages{}, "gemini": gemini{true, true}}
+
 func TestEveryAPIGivesTheSameRequest(t *testing.T) {
 	for route, body := range map[string]string{
 		"chat/completions": `{"model":"m","stream":true,"max_completion_tokens":7,"messages":[{"role":"system","content":"s"},{"role":"user","content":[{"type":"text","text":"u"}]}]}`,
@@ -17,7 +19,7 @@ func TestEveryAPIGivesTheSameRequest(t *testing.T) {
 		"responses":        `{"model":"m","stream":true,"max_output_tokens":7,"instructions":"s","input":"u"}`,
 		"messages":         `{"model":"m","stream":true,"max_tokens":7,"system":"s","messages":[{"role":"user","content":"u"}]}`,
 	} {
-		r, err := Routes[route].Parse([]byte(body))
+		r, err := apis[route].Parse([]byte(body))
 		require.NoError(t, err, route)
 		assert.Equal(t, []any{"m", true, 7, []string{"s", "u"}}, []any{r.Model, r.Stream, r.Limit, r.Prompt}, route)
 	}
@@ -31,7 +33,7 @@ func TestBadBodies(t *testing.T) {
 		`{"max_tokens":0}`:   "max_tokens is 0",
 		`{}`:                 "max_tokens is missing",
 	} {
-		_, err := Routes["messages"].Parse([]byte(body))
+		_, err := apis["messages"].Parse([]byte(body))
 		assert.ErrorContains(t, err, want)
 	}
 }
@@ -57,11 +59,12 @@ func TestWhichToolIsCalled(t *testing.T) {
 }
 
 func TestRepliesAreJSONAndHoldEachWordOnce(t *testing.T) {
-	for route, api := range Routes {
-		for _, r := range []Reply{{ID: 1, Output: 4, Model: `a"b`, Usage: true}, {ID: 1, Output: 4, Tool: `t"`, AtLimit: true}} {
-			if r.Tool != "" && route == "completions" {
+	for route, api := range apis {
+		for tool, r := range map[string]Reply{"": {ID: 1, Output: 4, Model: `a"b`, Usage: true}, `t"`: {ID: 1, Output: 4, AtLimit: true}} {
+			if tool != "" && route == "completions" {
 				continue
 			}
+			require.NoError(t, r.Generate(&Request{}, tool))
 			assert.True(t, json.Valid(api.Whole(&r)), route)
 			assert.Contains(t, string(api.Whole(&r)), string(r.appendWords(nil, 0, 4)), route)
 
@@ -81,8 +84,10 @@ func TestRepliesAreJSONAndHoldEachWordOnce(t *testing.T) {
 }
 
 func TestAnOrdinaryTokenAllocatesNothing(t *testing.T) {
-	for route, api := range Routes {
-		s := api.Stream(&Reply{Output: 1000})
+	for route, api := range apis {
+		r := Reply{Output: 1000}
+		require.NoError(t, r.Generate(&Request{}, ""))
+		s := api.Stream(&r)
 		buf := s.Tokens(make([]byte, 0, 4096), 0, 1)
 		assert.Zero(t, testing.AllocsPerRun(10, func() { s.Tokens(buf[:0], 1, 2) }), route)
 	}
