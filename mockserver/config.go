@@ -75,7 +75,7 @@ type Config struct {
 	// apply as to any reply. A zero [Reply] leaves the answer to Replies, and then to the mock.
 	// It is called once for each valid request except embeddings, on arrival and from many goroutines at once.
 	// To keep runs repeatable, let its result depend on the request alone.
-	Script func(Request) Reply
+	Script func(Request) Reply `json:"-"`
 	// Replies are scripted answers that a config file can hold. The first that matches a request is used.
 	Replies []CannedReply
 

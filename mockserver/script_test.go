@@ -1,6 +1,7 @@
 package mockserver
 
 import (
+	"encoding/json"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -87,6 +88,15 @@ func TestAScriptedReplyThatAnAPICannotCarry(t *testing.T) {
 		assert.Contains(t, post(s, c.path, `{"max_tokens":9}`).Body.String(), c.says)
 		assert.Equal(t, c.status, s.Log()[0].Status)
 	}
+}
+
+// Programs pass a Config to other processes in this way, and a field of func type would break it.
+func TestAConfigEncodesWithEncodingJSON(t *testing.T) {
+	data, err := json.Marshal(sample)
+	require.NoError(t, err)
+	var got Config
+	require.NoError(t, json.Unmarshal(data, &got))
+	assert.Equal(t, sample, got)
 }
 
 func TestRepliesInAFile(t *testing.T) {
