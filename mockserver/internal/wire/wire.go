@@ -3,8 +3,10 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"strconv"
 )
 
 // An API is one wire format.
@@ -20,8 +22,9 @@ type API interface {
 // A Stream appends the server-sent events of one reply to a buffer.
 type Stream interface {
 	// Tokens appends one event for the tokens in [from, to), after any that must come before it.
-	// They are all reasoning or all answer. An ordinary call allocates nothing.
+	// They belong to one part of the reply. An ordinary call allocates nothing.
 	Tokens(buf []byte, from, to int) []byte
+	// Finish ends the stream. Its buffer still holds what the last call of Tokens appended.
 	Finish(buf []byte) []byte
 	Error(buf []byte, status int, message string) []byte
 	KeepAlive() []byte
@@ -30,28 +33,25 @@ type Stream interface {
 // Chat is the chat completions API, whose errors also serve for paths that belong to no API.
 var Chat API = chat{}
 
-// Routes gives the API for a path below /v1/.
-var Routes = map[string]API{
-	"chat/completions": Chat,
-	"completions":      completions{},
-	"responses":        responses{},
-	"messages":         messages{},
-}
-
 // StatusOverloaded is Anthropic's status for a server with too much to do.
 const StatusOverloaded = 529
 
 // BrokenEvent is well framed, but its data is not JSON.
 const BrokenEvent = "data: {\"id\":\"broken\",\"cho\n\n"
 
-// Models is the body of /v1/models.
-func Models(name string) []byte {
-	return fmt.Appendf(nil, `{"object":"list","data":[{"id":%s,"object":"model","created":0,"owned_by":"streamslo"}]}`, quote(name))
+func quote(s string) []byte { return encode(s) }
+
+// encode is for strings and for values that came from JSON, which always encode.
+func encode(v any) []byte {
+	b, _ := json.Marshal(v)
+	return b
 }
 
-func quote(s string) []byte {
-	b, _ := json.Marshal(s) // a string always encodes
-	return b
+func commas(items [][]byte) []byte { return bytes.Join(items, []byte(",")) }
+
+// appendInt appends a label and a number without allocating.
+func appendInt(buf []byte, label string, n int) []byte {
+	return strconv.AppendInt(append(buf, label...), int64(n), 10)
 }
 
 // appendEvent appends a named event, as Responses and Messages have them. The format gives its other fields.
