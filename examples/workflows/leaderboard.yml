@@ -121,7 +121,7 @@ jobs:
             -concurrency 20 -o "$RUNNER_TEMP/leaderboard.html" "$LEADERBOARD_DIR" 2>&1 |
             sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() && steps.history.outcome == 'success' }}
         with:
           name: leaderboard-${{ github.run_attempt }}

@@ -37,7 +37,7 @@ jobs:
           mkdir -p "$PERFTEST_REPORT_DIR"
           go run github.com/streamslo/streamslo/cmd/streamslo report "$PERFTEST_REPORT_DIR"
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: perf-reports-${{ github.run_attempt }}
