@@ -21,14 +21,18 @@ const (
 	Completions            // OpenAI legacy completions
 	Responses              // OpenAI Responses
 	Messages               // Anthropic Messages
+	Gemini                 // Google's generateContent, on its own host or Vertex AI
+	// Embeddings is OpenAI's embeddings API. Each message of a request is one input, and the length limit is not used.
+	// Replies have E2E, request and input-token rates and input cost, but no output tokens.
+	Embeddings
 )
 
-// String returns "chat", "completions", "responses" or "messages".
+// String returns "chat", "completions", "responses", "messages", "gemini" or "embeddings".
 func (a API) String() string { return gate.APIName(int(a)) }
 
 // A Budget limits one call of Run, Bench, Measure, Compare, Sweep or Capacity, warm-up included.
 // A zero field sets no limit. Each request's worst case is reserved before it is sent, so dollars
-// and tokens need a length limit on every request, and dollars a price. Running out fails the test.
+// and tokens need a length limit on every request but for embeddings, and dollars a price. Running out fails the test.
 type Budget struct {
 	USD              float64
 	Requests, Tokens int
@@ -36,7 +40,7 @@ type Budget struct {
 
 // An Endpoint is a server to measure. [Serve] and [FromEnv] return one, or fill one in.
 type Endpoint struct {
-	// URL is the server's root, or its API base such as https://example.com/v1.
+	// URL is the server's root, or its API base such as https://example.com/v1. An operation's full URL is used as given.
 	// With no Model, the only one that the server lists is used.
 	URL, Model, APIKey string
 	API                API
@@ -54,6 +58,9 @@ type Endpoint struct {
 	LimitField string
 	// NoStream asks for whole replies, which have E2E and throughput but no token times.
 	NoStream bool
+	// CacheControl marks the system prompt, and in a conversation the last message, with cache_control.
+	// It is for Messages, where Anthropic caches nothing that is not marked.
+	CacheControl bool
 	// AzureAPIVersion, if set, uses Azure OpenAI's paths and key header. Model is then the deployment.
 	AzureAPIVersion string
 	// MetricsURL, if set, is a vLLM, SGLang or llama.cpp /metrics page to read before and after the run.
@@ -89,6 +96,6 @@ func (e Endpoint) internal() *gate.Endpoint {
 		URL: e.URL, Model: e.Model, APIKey: e.APIKey, API: int(e.API), Client: e.Client, Price: e.Price, Budget: budget.Amount(e.Budget),
 		Header: e.Header, Body: e.Body, LimitField: e.LimitField, NoStream: e.NoStream, AzureAPIVersion: e.AzureAPIVersion,
 		MetricsURL: e.MetricsURL, ReadyTimeout: e.ReadyTimeout, CountTokens: e.CountTokens, Backend: generateFunc(e.Backend),
-		Live: e.Live, Origin: e.origin,
+		CacheControl: e.CacheControl, Live: e.Live, Origin: e.origin,
 	}
 }

@@ -10,12 +10,12 @@ import (
 // the test, or fails it if PERFTEST_REQUIRE_LIVE=1. It reads no provider's own variables.
 //
 //	PERFTEST_URL, PERFTEST_MODEL, PERFTEST_API_KEY
-//	PERFTEST_API                 chat, completions, responses or messages
+//	PERFTEST_API                 chat, completions, responses, messages, gemini or embeddings
 //	PERFTEST_HEADERS             a JSON object of strings
 //	PERFTEST_BODY                a JSON object of extra fields
-//	PERFTEST_LIMIT_FIELD, PERFTEST_AZURE_API_VERSION, PERFTEST_METRICS_URL, PERFTEST_READY_TIMEOUT
+//	PERFTEST_LIMIT_FIELD, PERFTEST_CACHE_CONTROL, PERFTEST_AZURE_API_VERSION, PERFTEST_METRICS_URL, PERFTEST_READY_TIMEOUT
 //	PERFTEST_PRICE_PER_HOUR, PERFTEST_PRICE_OUTPUT_WEIGHT
-//	PERFTEST_PRICE_INPUT, PERFTEST_PRICE_CACHED_INPUT, PERFTEST_PRICE_OUTPUT   dollars a million tokens
+//	PERFTEST_PRICE_INPUT, PERFTEST_PRICE_CACHED_INPUT, PERFTEST_PRICE_CACHE_WRITE, PERFTEST_PRICE_OUTPUT   dollars a million tokens
 //	PERFTEST_BUDGET_USD, PERFTEST_BUDGET_TOKENS, PERFTEST_BUDGET_REQUESTS
 //
 // That budget covers the whole test process, beside any Endpoint.Budget for one call.
@@ -35,6 +35,6 @@ func FromEnv(t testing.TB) Endpoint {
 	return Endpoint{
 		URL: e.URL, Model: e.Model, APIKey: e.APIKey, API: API(e.API), Price: e.Price, Header: e.Header, Body: e.Body,
 		LimitField: e.LimitField, AzureAPIVersion: e.AzureAPIVersion, MetricsURL: e.MetricsURL, ReadyTimeout: e.ReadyTimeout,
-		origin: e.Origin,
+		CacheControl: e.CacheControl, origin: e.Origin,
 	}
 }

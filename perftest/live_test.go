@@ -70,7 +70,7 @@ func TestFromEnvWithoutAURL(t *testing.T) {
 func TestFromEnvRefusesWhatItCannotRead(t *testing.T) {
 	for name, value := range map[string]string{
 		"PERFTEST_BUDGET_USD": "$5", "PERFTEST_BUDGET_TOKENS": "0", "PERFTEST_BUDGET_REQUESTS": "1.5", "PERFTEST_BUDGET": "5",
-		"PERFTEST_PRICE_INPUT": "-1", "PERFTEST_PRICE_PER_HOUR": "NaN", "PERFTEST_API": "gemini", "PERFTEST_HEADERS": "Key: hunter22", "PERFTEST_BODY": "{} x",
+		"PERFTEST_PRICE_INPUT": "-1", "PERFTEST_PRICE_PER_HOUR": "NaN", "PERFTEST_API": "bedrock", "PERFTEST_HEADERS": "Key: hunter22", "PERFTEST_BODY": "{} x",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("PERFTEST_URL", "http://127.0.0.1:1")

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,12 +15,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	a "github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-var apis = []perftest.API{perftest.Chat, perftest.Completions, perftest.Responses, perftest.Messages}
+var apis = []perftest.API{perftest.Chat, perftest.Completions, perftest.Responses, perftest.Messages, perftest.Gemini}
 
 type streamCase struct {
 	Name, API, End string
@@ -37,6 +39,9 @@ type streamCase struct {
 		TPOT          *float64 `json:"tpot_ms"`
 		Stall         *float64 `json:"stall_ms"`
 		Tokens        int      `json:"output_tokens"`
+		Answer        *float64 `json:"answer_ms"`
+		Cached        *int     `json:"cached_tokens"`
+		USD           *float64
 	}
 }
 
@@ -59,13 +64,45 @@ func (c streamCase) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestStreamCases(t *testing.T) {
-	data, err := os.ReadFile("../internal/stream/testdata/cases.jsonl")
+	runStreamCases(t, "cases.jsonl", func(*testing.T, streamCase, *perftest.Result) {})
+}
+
+func TestProviderCases(t *testing.T) {
+	runStreamCases(t, "providers.jsonl", func(t *testing.T, c streamCase, r *perftest.Result) {
+		if c.Want.Cached != nil {
+			assert.Equal(t, *c.Want.Cached, r.Requests[0].CachedTokens)
+		}
+		if c.Want.Answer != nil {
+			assert.Equal(t, time.Duration(*c.Want.Answer*1e6), read(t, r, a.TTFAnswer().Max()))
+		}
+		if c.Want.USD != nil {
+			assert.InDelta(t, *c.Want.USD, r.Spend.USD, 1e-12)
+			assert.InDelta(t, *c.Want.USD, read(t, r, a.CostPerMtokOut())*float64(c.Want.Tokens)/1e6, 1e-12)
+		}
+		// The samples' counts do not follow the request's sizes.
+		kinds := slices.DeleteFunc(r.WarningKinds, func(k metrics.WarningKind) bool {
+			return slices.Contains([]metrics.WarningKind{
+				metrics.WarningShortOutput, metrics.WarningShortInput, metrics.WarningLongInput, metrics.WarningCachedPrompts, metrics.WarningVacuousSLO,
+			}, k)
+		})
+		if c.Name == "tokens-with-no-text-come-first" {
+			assert.Equal(t, []metrics.WarningKind{metrics.WarningTextless}, kinds)
+		} else {
+			assert.Empty(t, kinds)
+		}
+	})
+}
+
+// runStreamCases checks what all cases give, and calls more for those that succeed.
+func runStreamCases(t *testing.T, file string, more func(*testing.T, streamCase, *perftest.Result)) {
+	data, err := os.ReadFile("../internal/stream/testdata/" + file)
 	require.NoError(t, err)
 	for line := range bytes.Lines(data) {
 		var c streamCase
 		require.NoError(t, json.Unmarshal(line, &c))
 		t.Run(c.Name, func(t *testing.T) {
 			r := perftest.Run(t, simulate(c, func(e *perftest.Endpoint) {
+				e.Price = perftest.Price{InputPerMtok: 3, CachedInputPerMtok: 0.3, OutputPerMtok: 15}
 				for _, api := range apis {
 					if api.String() == c.API {
 						e.API = api
@@ -90,6 +127,7 @@ func TestStreamCases(t *testing.T) {
 				[]*float64{millis(q.TTFT()), millis(q.E2E()), millis(q.TPOT()), millis(q.Stall())})
 			assert.Equal(t, c.Want.Tokens, q.OutputTokens)
 			assert.Equal(t, c.Name == "no-usage", q.OutputEstimated)
+			more(t, c, r)
 		})
 	}
 }
@@ -128,17 +166,48 @@ func TestEveryAPIAgainstTheMock(t *testing.T) {
 	}
 }
 
-func TestABodyThatNeverEndsAddsNoLatency(t *testing.T) {
-	finish, _, _ := strings.Cut(endEvents, "data: [DONE]")
-	for ending, wait := range map[string]time.Duration{endEvents: 100 * ms, finish: 5 * time.Second} {
-		r := perftest.Run(t, simulate(onPost(func(w http.ResponseWriter, r *http.Request) {
+func TestABodyThatNeverEnds(t *testing.T) {
+	run := func(ending string, timeout time.Duration) *perftest.Result {
+		s := scenario(perftest.Users(1), 2, 1)
+		s.Timeout = timeout
+		return perftest.Run(t, simulate(onPost(func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			time.Sleep(50 * ms)
 			send(w, tokenEvent+ending)
 			<-r.Context().Done()
-		})), scenario(perftest.Users(1), 2, 1))
-		assert.Equal(t, 50*ms, read(t, r, a.E2E().Max()))
-		assert.Equal(t, 50*ms+wait, r.Requests[1].Due)
+		})), s, anyErrors)
+	}
+	r := run(endEvents, 0)
+	assert.Equal(t, 50*ms, read(t, r, a.E2E().Max()), "clients stop at the terminator")
+	assert.Equal(t, 150*ms, r.Requests[1].Due)
+
+	finish, _, _ := strings.Cut(endEvents, "data: [DONE]")
+	r = run(finish, 0)
+	assert.Equal(t, metrics.FailureTruncated, r.Requests[0].Failure.Kind)
+	assert.Equal(t, 5050*ms, r.Requests[1].Due)
+	assert.Equal(t, metrics.FailureTimeout, run(finish, time.Second).Requests[0].Failure.Kind)
+}
+
+func TestRecordedVLLM(t *testing.T) {
+	for name, c := range map[string]struct {
+		api                   perftest.API
+		input, output, hidden int
+	}{
+		"chat_stream": {perftest.Chat, 13, 4, 0}, "chat_whole": {perftest.Chat, 13, 4, 0}, "chat_stream_empty_tokens": {perftest.Chat, 11, 6, 3},
+		"completions_stream": {perftest.Completions, 3, 3, 0}, "responses_stream": {perftest.Responses, 12, 3, 0}, "embeddings": {perftest.Embeddings, 6, 0, 0},
+	} {
+		raw, err := os.ReadFile("../internal/stream/testdata/recorded/vllm/" + name + ".http")
+		require.NoError(t, err)
+		_, body, _ := strings.Cut(strings.ReplaceAll(string(raw), "\r\n", "\n"), "\n\n")
+		s := oneRequest(6)
+		if c.api == perftest.Embeddings {
+			s.Workload = fixtures.Batch(2, s.Workload)
+		}
+		r := perftest.Run(t, replying(body, speaking(c.api)), s)
+		q := r.Requests[0]
+		assert.Equal(t, []int{c.input, c.output, c.hidden}, []int{q.InputTokens, q.OutputTokens, q.HiddenTokens}, name)
+		assert.Equal(t, c.hidden > 0, slices.Contains(r.WarningKinds, metrics.WarningTextless), name)
+		assert.True(t, q.CachedUnknown || c.api == perftest.Responses, name)
 	}
 }
 

@@ -120,7 +120,11 @@ func Open(price metrics.Price, timeout time.Duration, ledgers ...*Ledger) *Accou
 func (a *Account) CountsTokens() bool { return a.countsTokens }
 
 // A Reservation is the most tokens that a request may use.
-type Reservation struct{ Input, Output int }
+type Reservation struct {
+	Input, Output int
+	// Thinking is output beyond the length limit, which the server has been seen to bill. Only [Hold.Worst] sets it.
+	Thinking int
+}
 
 // A Hold is what was drawn for a request in flight.
 type Hold struct {
@@ -128,10 +132,15 @@ type Hold struct {
 	drawn Amount
 }
 
+// Worst is what to charge for the request if the server does not say what it used.
+func (h Hold) Worst() Reservation { return h.own }
+
 func (a *Account) worst(r Reservation) Amount {
-	// Cached input is normally cheaper, but nothing makes it so.
-	plain, cached := measure.Tokens{Input: r.Input, Output: r.Output}, measure.Tokens{Input: r.Input, Cached: r.Input, Output: r.Output}
-	return Amount{USD: max(plain.Cost(a.price), cached.Cost(a.price)), Requests: 1, Tokens: r.Input + r.Output}
+	// The server decides what it reads from its cache or writes to it, and any of the three prices may be the highest.
+	plain := measure.Tokens{Input: r.Input, Output: r.Output}
+	cached, written := plain, plain
+	cached.Cached, written.CacheWrite = r.Input, r.Input
+	return Amount{USD: max(plain.Cost(a.price), cached.Cost(a.price), written.Cost(a.price)), Requests: 1, Tokens: r.Input + r.Output}
 }
 
 // Check reports a request that has no worst case, where one is needed.
@@ -146,7 +155,10 @@ func (a *Account) Check(h Reservation) error {
 func (a *Account) Reserve(own Reservation) (Hold, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	h := Hold{own, a.worst(Reservation{own.Input + a.extra.Input, own.Output + a.extra.Output})}
+	if a.countsTokens {
+		own.Thinking = a.extra.Output
+	}
+	h := Hold{own, a.worst(Reservation{Input: own.Input + a.extra.Input, Output: own.Output + a.extra.Output})}
 	return h, a.draw(h.drawn)
 }
 
@@ -179,7 +191,7 @@ func (a *Account) Settle(h Hold, used measure.Tokens) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.tokens = a.tokens.Plus(used)
-	a.extra = Reservation{max(a.extra.Input, used.Input-h.own.Input), max(a.extra.Output, used.Output-h.own.Output)}
+	a.extra = Reservation{Input: max(a.extra.Input, used.Input-h.own.Input), Output: max(a.extra.Output, used.Output-h.own.Output)}
 	change := minus(Amount{USD: used.Cost(a.price), Requests: 1, Tokens: used.Input + used.Output}, h.drawn)
 	var err error
 	for _, l := range a.ledgers {

@@ -16,12 +16,12 @@ import (
 var listPrice = metrics.Price{InputPerMtok: 1e6, CachedInputPerMtok: 0.5e6, OutputPerMtok: 2e6} // $1, $0.50 and $2 a token
 
 func TestAReservationIsReplacedByWhatWasUsed(t *testing.T) {
-	ledger := &Ledger{Name: "it", Limit: Amount{USD: 100}}
+	ledger := &Ledger{Name: "it", Limit: Amount{USD: 105}}
 	a, worst := Open(listPrice, 0, ledger, nil), Reservation{Input: 20, Output: 30}
 	hold, err := a.Reserve(worst)
 	require.NoError(t, err)
-	assert.Equal(t, Amount{USD: 80, Requests: 1, Tokens: 50}, ledger.Drawn())
-	assert.EqualError(t, reserve(a, worst), "the budget ran out ($80 of $100 is used or reserved, and the next request may cost $80): raise it, or send less")
+	assert.Equal(t, Amount{USD: 85, Requests: 1, Tokens: 50}, ledger.Drawn(), "all the input may be written to the cache")
+	assert.EqualError(t, reserve(a, worst), "the budget ran out ($85 of $105 is used or reserved, and the next request may cost $85): raise it, or send less")
 
 	require.NoError(t, a.Settle(hold, measure.Tokens{Input: 10, Cached: 4, Output: 6}))
 	assert.Equal(t, Amount{USD: 20, Requests: 1, Tokens: 16}, ledger.Drawn())
@@ -32,9 +32,9 @@ func TestAReservationIsReplacedByWhatWasUsed(t *testing.T) {
 func TestARefusedRequestDrawsOnNoLedger(t *testing.T) {
 	roomy, tight := &Ledger{Limit: Amount{Tokens: 1000}}, &Ledger{Limit: Amount{Requests: 1}}
 	a := Open(listPrice, 0, roomy, tight)
-	require.NoError(t, reserve(a, Reservation{1, 1}))
+	require.NoError(t, reserve(a, Reservation{Input: 1, Output: 1}))
 	before := roomy.Drawn()
-	assert.ErrorContains(t, reserve(a, Reservation{100, 100}), "all 1 requests are used")
+	assert.ErrorContains(t, reserve(a, Reservation{Input: 100, Output: 100}), "all 1 requests are used")
 	assert.Equal(t, before, roomy.Drawn())
 	assert.Equal(t, 1, a.Spent().Requests)
 }

@@ -32,7 +32,7 @@ type BackendReply struct {
 }
 
 // Encode implements [Sender]. The JSON is never sent: budgets use its size.
-func (b Backend) Encode(chat *openai.ChatCompletionRequest) (Body, error) {
+func (b Backend) Encode(chat *openai.ChatCompletionRequest, _ bool) (Body, error) {
 	limit := stream.Limit(chat)
 	chat.Model, chat.MaxTokens, chat.MaxCompletionTokens = cmp.Or(b.Model, chat.Model), limit, limit
 	encoded, err := json.Marshal(chat)
@@ -55,6 +55,7 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	var mu sync.Mutex
 	var over bool
 	var answer, reasoning strings.Builder
+	var finder stream.AnswerFinder
 	first := stream.FirstArrival{Gap: call.BurstGap}
 
 	reply, err := b.Generate(ctx, *call.Body.chat, func(text string, isReasoning bool) {
@@ -67,8 +68,8 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 		o.Tokens = append(o.Tokens, at)
 		o.Size.Add([]byte(text))
 		first.Add(at, stream.Mark{Events: len(o.Tokens), Bytes: o.Size.Bytes})
-		if !isReasoning && !o.Answered {
-			o.Answered, o.FirstAnswer = true, at
+		if !isReasoning {
+			finder.AddContent([]byte(text), at)
 		}
 		if call.KeepText && isReasoning {
 			reasoning.WriteString(text)
@@ -85,12 +86,15 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	defer mu.Unlock()
 	over = true
 	o.Done, o.Streamed = time.Since(call.Epoch), len(o.Tokens) > 0
-	o.Answer, o.Reasoning = answer.String(), reasoning.String()
+	o.FirstAnswer, o.Answered = finder.First()
 	o.First, o.CachedReported = first.Mark, true // a Reply cannot say that it does not know
 	if !o.Streamed {
-		o.Answer = reply.Text
+		answer.WriteString(reply.Text)
+		finder.AddContent([]byte(reply.Text), o.Done)
 		o.Size.Add([]byte(reply.Text))
 	}
+	o.Reasoning, o.Answer = finder.Split(answer.String())
+	o.Reasoning = reasoning.String() + o.Reasoning
 	fail := func(kind metrics.FailureKind, message string) {
 		o.Failure = &metrics.Failure{Kind: kind, Message: message}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -19,9 +20,20 @@ const (
 
 // Get fetches url. The endpoint's key and headers go only to its own host.
 func (c *HTTP) Get(ctx context.Context, url string) ([]byte, error) {
+	for {
+		choice := c.headerChoice.Load()
+		body, err := c.get(ctx, url, choice)
+		// Only the refusal of two keys tells anything: a server may guard its pages otherwise than its model.
+		if status, ok := errors.AsType[*StatusError](err); !ok || choice > 0 || !c.refusedHeaders(choice, status) {
+			return body, err
+		}
+	}
+}
+
+func (c *HTTP) get(ctx context.Context, url string, headerChoice int32) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	req, err := c.request(ctx, http.MethodGet, url, nil)
+	req, err := c.request(ctx, http.MethodGet, url, headerChoice, nil)
 	if err != nil {
 		return nil, withoutURL(err)
 	}
@@ -39,7 +51,7 @@ func (c *HTTP) Get(ctx context.Context, url string) ([]byte, error) {
 		c.detectLlamaCpp(resp)
 	}
 	if resp.StatusCode != http.StatusOK {
-		return nil, readStatus(resp)
+		return nil, readStatus(resp, "")
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxProbeBytes+1))
 	if len(body) > maxProbeBytes {
@@ -52,6 +64,8 @@ func (c *HTTP) Get(ctx context.Context, url string) ([]byte, error) {
 type Status struct {
 	// Models is empty if it does not list them, which means nothing.
 	Models []string
+	// MoreModels says that Models is only the first page.
+	MoreModels bool
 	// Loading is its raw message if it is not ready yet.
 	Loading string
 	// Refused says that it could not be reached or turned the key down, which the requests will show.
@@ -69,23 +83,37 @@ func (c *HTTP) Probe(ctx context.Context) (s Status) {
 		}
 		return s.Loading != ""
 	}
-	body, err := c.Get(ctx, c.resolve("/models"))
+	body, err := c.Get(ctx, c.resolve("/models", ""))
 	status, answered := errors.AsType[*StatusError](err)
 	s.Refused = err != nil && (!answered || status.Status == http.StatusUnauthorized || status.Status == http.StatusForbidden)
 	if s.Refused || notReady(err) {
 		return s
 	}
 	// Some servers list their model before they have loaded it.
-	if _, err := c.Get(ctx, strings.Replace(c.resolve("/health"), "/v1/health", "/health", 1)); notReady(err) {
+	if _, err := c.Get(ctx, strings.Replace(c.resolve("/health", ""), c.cfg.API.Base("")+"/health", "/health", 1)); notReady(err) {
 		return s
 	}
-	var list struct{ Data []struct{ ID string } }
-	if json.Unmarshal(body, &list) == nil {
-		for _, m := range list.Data {
-			if m.ID != "" {
-				s.Models = append(s.Models, m.ID)
-			}
+	s.Models, s.MoreModels = listedModels(body)
+	return s
+}
+
+// listedModels reads a page of models in the form of OpenAI, Anthropic or Google.
+func listedModels(body []byte) (names []string, more bool) {
+	var page struct {
+		Data, Models  []struct{ ID, Name string }
+		HasMore       bool `json:"has_more"`
+		NextPageToken string
+	}
+	if json.Unmarshal(body, &page) != nil {
+		return nil, false
+	}
+	for _, m := range page.Data {
+		names = append(names, m.ID)
+	}
+	if len(names) == 0 {
+		for _, m := range page.Models {
+			names = append(names, m.Name)
 		}
 	}
-	return s
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" }), page.HasMore || page.NextPageToken != ""
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -26,9 +27,11 @@ func (c *HTTP) detectLlamaCpp(resp *http.Response) {
 
 // metDeadConnection reports whether a failed attempt met a reused connection that was dead, and should be made again.
 // That looks the same as a server dropping the request, so reuse ends here and later deaths are failures.
-func (c *HTTP) metDeadConnection(s connInfo) bool {
-	dead := c.cfg.Redial && s.reused && !s.answered && time.Since(s.gotConn) <= deadWithin
+func (c *HTTP) metDeadConnection(s connInfo, err error) bool {
+	_, reset := errors.AsType[streamReset](err) // the connection lives on, and the server chose to drop this request
+	dead := c.cfg.Redial && !reset && s.reused && !s.answered && time.Since(s.gotConn) <= deadWithin
 	if dead {
+		c.resent[DeadConnection].Store(true)
 		c.noReuse.Store(true)
 	}
 	return dead

@@ -41,13 +41,13 @@ func (c *HTTP) Send(ctx context.Context, call Call, use func(*Outcome)) {
 	defer c.readers.Put(rd)
 
 	var o Outcome
-	// There are two reasons to try again, and each arises once.
+	// The request may meet one dead connection, one refusal of its limit, and one of each choice of headers but the last.
 	for attempt := 0; ; attempt++ {
-		if c.renamedLimit.Load() && !call.Body.renamedLimit {
-			call.Body, _ = c.Encode(call.Body.chat) // it encoded before
+		if c.ResentFor(RefusedLimit) && !call.Body.renamedLimit {
+			call.Body, _ = c.Encode(call.Body.chat, call.Body.inConversation) // it encoded before
 		}
 		o = Outcome{Resent: attempt > 0}
-		if !c.attempt(ctx, call, rd, &o) || attempt == 2 || !call.MayResend() {
+		if !c.attempt(ctx, call, rd, &o) || attempt == len(c.headers)+1 || !call.MayResend() {
 			break
 		}
 	}
@@ -59,19 +59,22 @@ func (c *HTTP) attempt(outer context.Context, call Call, rd *reader, o *Outcome)
 	ctx, cancel := context.WithCancel(outer)
 	defer cancel()
 	var t trace
-	req, err := c.request(t.attach(ctx), http.MethodPost, c.target, bytes.NewReader(call.Body.JSON))
+	choice := c.headerChoice.Load()
+	req, err := c.request(t.attach(ctx), http.MethodPost, c.target, choice, bytes.NewReader(call.Body.JSON))
 	var resp *http.Response
 	if err == nil {
+		c.watchRetries(req, &t, call.MayResend)
 		resp, err = c.clientFor(req).Do(req)
 	}
 	s := t.snapshot()
+	o.Resent = o.Resent || s.retried
 	if s.conn != nil {
 		o.Connect, o.DNS, o.TCP, o.TLS = s.gotConn.Sub(s.getConn), s.dns.took, s.tcp.took, s.tls.took
 	}
 	if err != nil {
 		o.Done, o.ContextEnded, o.Unbilled = time.Since(call.Epoch), outer.Err() != nil, s.conn == nil && !s.getConn.IsZero()
 		o.Failure, o.OutOfSockets = connectFailure(err)
-		return !o.ContextEnded && c.metDeadConnection(s)
+		return !o.ContextEnded && c.metDeadConnection(s, err)
 	}
 	defer resp.Body.Close()
 	c.detectLlamaCpp(resp)
@@ -79,28 +82,36 @@ func (c *HTTP) attempt(outer context.Context, call Call, rd *reader, o *Outcome)
 	if resp.StatusCode/100 != 2 {
 		defer time.AfterFunc(usageWait, cancel).Stop()
 		o.Done = time.Since(call.Epoch)
-		o.refuse(readStatus(resp))
+		status := readStatus(resp, c.pathHint())
+		if o.refuse(status); c.refusedHeaders(choice, status) {
+			c.resent[RefusedHeaders].Store(true)
+			return true
+		}
 		return c.refusedLimit(call.Body, o.Failure)
 	}
-	c.read(resp, call, rd, cancel, o)
+	if choice > 0 {
+		c.keyAccepted.Store(true)
+	}
+	c.read(ctx, resp, call, rd, cancel, o)
 	o.ContextEnded = o.ContextEnded && outer.Err() != nil
 	return false
 }
 
-func (c *HTTP) request(ctx context.Context, method, url string, body io.Reader) (*http.Request, error) {
+func (c *HTTP) request(ctx context.Context, method, url string, headerChoice int32, body io.Reader) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
 		return nil, err
 	}
-	req.Header = c.header.Clone()
-	if host := c.header.Get("Host"); host != "" {
+	req.Header = c.headers[headerChoice].Clone()
+	if host := req.Header.Get("Host"); host != "" {
 		req.Host = host
 	}
 	return req, nil
 }
 
-func (c *HTTP) read(resp *http.Response, call Call, rd *reader, cancel func(), o *Outcome) {
+func (c *HTTP) read(ctx context.Context, resp *http.Response, call Call, rd *reader, cancel func(), o *Outcome) {
 	p := &rd.parser
+	call.Limit, call.Inputs = stream.Limit(call.Body.chat), len(call.Body.chat.Messages)
 	p.Reset(c.cfg.API, resp.Header.Get("Content-Type"), call.ReadOptions)
 	var linger *time.Timer
 	var err error
@@ -129,6 +140,9 @@ func (c *HTTP) read(resp *http.Response, call Call, rd *reader, cancel func(), o
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
+	}
+	if err != nil && p.State() == stream.Finished && ctx.Err() != nil {
+		p.Abandon()
 	}
 	o.Reply = p.Close(err)
 	switch {
@@ -172,7 +186,7 @@ func withoutURL(err error) error {
 	return err
 }
 
-func readStatus(resp *http.Response) *StatusError {
+func readStatus(resp *http.Response, pathHint string) *StatusError {
 	f := &StatusError{Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, MaxErrorBytes+1)) // the status is the failure, however the body ends
 	f.Message = stream.ErrorMessage(body)
@@ -183,7 +197,7 @@ func readStatus(resp *http.Response) *StatusError {
 	case status/100 == 3:
 		f.Message = "redirects are not followed: set the URL to where this one leads"
 	case (status == http.StatusNotFound || status == http.StatusMethodNotAllowed) && resp.Request != nil:
-		f.Message = fmt.Sprintf("%s %s: %s", resp.Request.Method, resp.Request.URL.EscapedPath(), f.Message)
+		f.Message = fmt.Sprintf("%s %s%s: %s", resp.Request.Method, resp.Request.URL.EscapedPath(), pathHint, f.Message)
 	}
 	return f
 }
@@ -217,6 +231,6 @@ func (c *HTTP) refusedLimit(sent Body, f *metrics.Failure) bool {
 		f.Message = "(see Endpoint.LimitField, or PERFTEST_LIMIT_FIELD) " + f.Message
 		return false
 	}
-	c.renamedLimit.Store(true)
+	c.resent[RefusedLimit].Store(true)
 	return true
 }

@@ -16,7 +16,8 @@ import (
 // A Sender is a way to reach a model: [HTTP] or [Backend]. It is safe for concurrent use.
 type Sender interface {
 	// Encode prepares a request before it is due. The Body keeps chat, which the caller must leave alone.
-	Encode(chat *openai.ChatCompletionRequest) (Body, error)
+	// inConversation says that the request is one turn of several, so that its messages are worth caching.
+	Encode(chat *openai.ChatCompletionRequest, inConversation bool) (Body, error)
 	// Send makes the call and hands its outcome to use, which must not keep the token times.
 	Send(ctx context.Context, call Call, use func(*Outcome))
 	// Preconnect opens up to n connections for the next requests.
@@ -28,7 +29,11 @@ type Sender interface {
 // A Body is an encoded request.
 type Body struct {
 	JSON []byte
-	chat *openai.ChatCompletionRequest
+	// InputOnly says that the reply will have no tokens, whatever the request's length limit.
+	InputOnly bool
+
+	chat           *openai.ChatCompletionRequest
+	inConversation bool
 	// renamedLimit says that it names its length limit max_completion_tokens because the server refused max_tokens.
 	renamedLimit bool
 }
@@ -85,7 +90,7 @@ type Outcome struct {
 	Unbilled bool
 	// OutOfSockets says that this machine ran out of file descriptors or ports.
 	OutOfSockets bool
-	// Resent says that this was a second attempt.
+	// Resent says that an earlier attempt was made, by this package or by net/http.
 	Resent bool
 
 	Connect, DNS, TCP, TLS time.Duration

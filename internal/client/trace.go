@@ -18,6 +18,8 @@ type trace struct {
 type connInfo struct {
 	conn             net.Conn
 	reused, answered bool
+	wrote            bool // the request's headers were sent
+	retried          bool // net/http sent the request again
 	spare            bool // the connection was opened ahead
 	getConn, gotConn time.Time
 	dns, tcp, tls    phase
@@ -68,7 +70,7 @@ func gotSpare(ctx context.Context) {
 
 func (t *trace) attach(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(context.WithValue(ctx, traceKey{}, t), &httptrace.ClientTrace{
-		GetConn:           func(string) { t.update(func() { t.connInfo = connInfo{getConn: time.Now()} }) },
+		GetConn:           func(string) { t.update(func() { t.connInfo = connInfo{getConn: time.Now(), retried: t.retried} }) },
 		DNSStart:          func(httptrace.DNSStartInfo) { t.begin(&t.dns) },
 		DNSDone:           func(httptrace.DNSDoneInfo) { t.end(&t.dns) },
 		ConnectStart:      func(_, _ string) { t.begin(&t.tcp) },
@@ -78,6 +80,7 @@ func (t *trace) attach(ctx context.Context) context.Context {
 		GotConn: func(info httptrace.GotConnInfo) {
 			t.update(func() { t.gotConn, t.conn, t.reused = time.Now(), info.Conn, info.Reused })
 		},
+		WroteHeaders:         func() { t.update(func() { t.wrote = true }) },
 		GotFirstResponseByte: func() { t.update(func() { t.answered = true }) },
 	})
 }

@@ -85,11 +85,15 @@ func (c *conversation) prepare() (err error) {
 	if c.chat = c.request.Chat; c.tagged {
 		c.chat.Messages = withTag(plan.Prompts.Tag, c.chat.Messages)
 	}
-	if c.body, err = c.run.sender.Encode(&c.chat); err != nil {
+	if c.body, err = c.run.sender.Encode(&c.chat, c.draw.Turn > 0 || c.request.Turns > 1); err != nil {
 		return err
 	}
 	// No token is shorter than a byte.
 	c.reservation = budget.Reservation{Input: len(c.body.JSON) + TemplateTokens, Output: stream.Limit(&c.chat)}
+	if c.body.InputOnly {
+		c.reservation.Output = 0
+		return nil
+	}
 	return plan.Account.Check(c.reservation)
 }
 
@@ -181,11 +185,12 @@ func (r *Run) mayResend() bool {
 // Billed is what a request is charged to a budget. What the server did not report counts at its worst.
 func Billed(o *client.Outcome, worst budget.Reservation) measure.Tokens {
 	u := o.Usage
-	used := measure.Tokens{Input: u.Input, Cached: u.Cached, Output: u.Output, Hidden: u.Reasoning}
+	used := measure.Tokens{Input: u.Input, Cached: u.Cached, CacheWrite: u.CacheWrite, Output: u.Output, Hidden: u.Reasoning}
 	if !o.Unbilled {
 		used.Input = cmp.Or(used.Input, worst.Input)
 		if used.Output == 0 || o.Failure != nil || o.ClientHungUp {
-			used.Output = max(used.Output, worst.Output, len(o.Tokens), o.Size.MinTokens())
+			used.Output = max(used.Output, max(worst.Output, len(o.Tokens), o.Size.MinTokens())+worst.Thinking)
+			used.Hidden = max(used.Hidden, worst.Thinking)
 		}
 	}
 	used.Hidden = max(o.Hidden, min(used.Hidden, used.Output-worst.Output)) // some servers leave reasoning out of the limit
@@ -193,7 +198,7 @@ func Billed(o *client.Outcome, worst budget.Reservation) measure.Tokens {
 }
 
 func (c *conversation) charge(hold budget.Hold, q *metrics.Request, o *client.Outcome) {
-	if err := c.run.plan.Account.Settle(hold, Billed(o, c.reservation)); err != nil {
+	if err := c.run.plan.Account.Settle(hold, Billed(o, hold.Worst())); err != nil {
 		c.run.halt(metrics.IncompleteBudget, err)
 		c.run.abort() // the replies in flight would overrun too
 	}

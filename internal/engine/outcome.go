@@ -33,12 +33,13 @@ func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
 	}
 
 	q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens = o.Usage.Input, o.Usage.Cached, o.Usage.Output, o.Hidden
+	q.CacheWriteTokens = int32(o.Usage.CacheWrite)
 	if q.Failure != nil {
 		return
 	}
 	q.TextBytes, q.CachedUnknown = int32(min(o.Size.Bytes, math.MaxInt32)), !o.CachedReported
 	countTokens := c.run.plan.CountTokens
-	if q.OutputEstimated = q.OutputTokens == 0; q.OutputEstimated {
+	if q.OutputEstimated = q.OutputTokens == 0 && !c.body.InputOnly; q.OutputEstimated {
 		if q.OutputTokens = q.Events; countTokens != nil {
 			q.OutputTokens = max(0, countTokens(o.Reasoning+o.Answer+o.ToolText))
 		}

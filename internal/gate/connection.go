@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -40,7 +41,7 @@ func connect(ctx context.Context, e Endpoint, clock engine.Clock) (*connection, 
 	foreign := e.ServedRuns == nil && !clock.Virtual
 	c.http = client.NewHTTP(client.Config{
 		URL: u, API: stream.APIs[e.API], Model: e.Model, Key: e.APIKey, AzureVersion: e.AzureAPIVersion,
-		Header: e.Header, Extra: extra, LimitField: e.LimitField, NoStream: e.NoStream, HTTP: e.Client,
+		Header: e.Header, Extra: extra, LimitField: e.LimitField, NoStream: e.NoStream, CacheControl: e.CacheControl, HTTP: e.Client,
 		Redial: foreign, // a handler of the test's own that panics must show
 	})
 	c.sender = c.http
@@ -77,7 +78,7 @@ func (c *connection) waitUntilReady(ctx context.Context) error {
 			if waited {
 				c.warn(metrics.WarningColdServer, "the server was loading for %s before the run, and may be cold: see Scenario.Warmup", text.Duration(time.Since(began)))
 			}
-			return c.chooseModel(status.Models)
+			return c.chooseModel(status.Models, status.MoreModels)
 		case time.Since(began) >= limit:
 			return fmt.Errorf("the server is still loading after %v (%s): raise Endpoint.ReadyTimeout or PERFTEST_READY_TIMEOUT",
 				limit, text.Cut(c.redact(status.Loading), engine.MaxMessage))
@@ -91,20 +92,30 @@ func (c *connection) waitUntilReady(ctx context.Context) error {
 	}
 }
 
-func (c *connection) chooseModel(listed []string) error {
+func (c *connection) chooseModel(listed []string, more bool) error {
 	model, choices := c.endpoint.Model, text.Cut(c.redact(strings.Join(listed, ", ")), 2000)
 	switch {
 	case model == "" && len(listed) == 0:
 		c.warn(metrics.WarningModel, "no model is set and the server lists none, so requests name none: set Endpoint.Model or PERFTEST_MODEL")
-	case model == "" && len(listed) == 1:
+	case model == "" && len(listed) == 1 && !more:
 		c.endpoint.Model = listed[0]
 		c.http.SetModel(listed[0])
+	case model == "" && more:
+		return fmt.Errorf("the server has over %s: set Endpoint.Model or PERFTEST_MODEL to one such as %s", text.Count(len(listed), "model"), choices)
 	case model == "":
 		return fmt.Errorf("the server has %d models: set Endpoint.Model or PERFTEST_MODEL to one of %s", len(listed), choices)
-	case len(listed) > 0 && !slices.Contains(listed, model) && !slices.Contains(listed, model+":latest"):
+	case len(listed) > 0 && !more && !slices.ContainsFunc(listed, func(name string) bool { return namesModel(name, model) }):
 		c.warn(metrics.WarningModel, "model %q is not among those that the server lists: %s", c.redact(model), choices)
 	}
 	return nil
+}
+
+// aliasSuffix matches what a server's list may add to a name that it accepts: Ollama's default tag, or Anthropic's date.
+var aliasSuffix = regexp.MustCompile(`^(:latest|-\d{8})?$`)
+
+func namesModel(listed, model string) bool {
+	suffix, ok := strings.CutPrefix(stream.BareModel(listed), stream.BareModel(model))
+	return ok && aliasSuffix.MatchString(suffix)
 }
 
 // nextSalt differs between seeds, and between runs on one server. It is repeatable where the test made the server.

@@ -28,6 +28,7 @@ type Endpoint struct {
 	Body               map[string]any
 	LimitField         string
 	NoStream           bool
+	CacheControl       bool
 	AzureAPIVersion    string
 	MetricsURL         string
 	ReadyTimeout       time.Duration
@@ -53,6 +54,9 @@ func APIName(index int) string {
 	}
 	return stream.APIs[index].Name
 }
+
+// inputOnly reports whether a valid endpoint's replies have no tokens.
+func (e *Endpoint) inputOnly() bool { return e.Backend == nil && stream.APIs[e.API].InputOnly }
 
 // apiChoices lists the APIs for a message.
 func apiChoices(spell func(string) string) string {

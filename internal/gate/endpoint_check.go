@@ -37,6 +37,9 @@ func (e *Endpoint) validate() error {
 		if len(e.Body) > 0 || len(e.Header) > 0 || e.MetricsURL != "" {
 			return errors.New("Endpoint.Body, Header and MetricsURL are for HTTP: remove them, or Endpoint.Backend")
 		}
+		if e.CacheControl {
+			return errors.New("Endpoint.CacheControl is for HTTP: unset it, and mark the prompt in the Backend")
+		}
 		return nil
 	}
 	if _, err := e.ParseURL(); err != nil {
@@ -55,6 +58,10 @@ func (e *Endpoint) validate() error {
 		return errors.New("Endpoint.AzureAPIVersion is for OpenAI's APIs: remove it, or change Endpoint.API")
 	case e.AzureAPIVersion != "" && e.Model == "":
 		return errors.New("Endpoint.Model (PERFTEST_MODEL) is empty: on Azure, give the deployment's name")
+	case e.Model == "" && stream.APIs[e.API].NeedsModel():
+		return fmt.Errorf("Endpoint.Model (PERFTEST_MODEL) is empty: the %s API needs one for its URL", APIName(e.API))
+	case e.CacheControl && !stream.APIs[e.API].CacheMarks:
+		return fmt.Errorf("Endpoint.CacheControl (PERFTEST_CACHE_CONTROL) is set, but the %s API has no cache marks: unset it", APIName(e.API))
 	}
 	for name, values := range e.Header {
 		if !headerName.MatchString(name) {

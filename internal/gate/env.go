@@ -84,6 +84,7 @@ func (env *envReader) endpoint() Endpoint {
 		Header:          http.Header{},
 		Body:            object[any](env, "PERFTEST_BODY", `{"ignore_eos": true}`),
 		LimitField:      env.text("PERFTEST_LIMIT_FIELD"),
+		CacheControl:    env.flag("PERFTEST_CACHE_CONTROL"),
 		AzureAPIVersion: env.text("PERFTEST_AZURE_API_VERSION"),
 		MetricsURL:      env.text("PERFTEST_METRICS_URL"),
 		ReadyTimeout:    env.duration("PERFTEST_READY_TIMEOUT"),
@@ -92,6 +93,7 @@ func (env *envReader) endpoint() Endpoint {
 			OutputWeight:       env.price("PERFTEST_PRICE_OUTPUT_WEIGHT"),
 			InputPerMtok:       env.price("PERFTEST_PRICE_INPUT"),
 			CachedInputPerMtok: env.price("PERFTEST_PRICE_CACHED_INPUT"),
+			CacheWritePerMtok:  env.price("PERFTEST_PRICE_CACHE_WRITE"),
 			OutputPerMtok:      env.price("PERFTEST_PRICE_OUTPUT"),
 		},
 	}

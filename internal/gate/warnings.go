@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/load"
 	"github.com/streamslo/streamslo/internal/measure"
@@ -32,7 +33,8 @@ type warner struct {
 	mu                                              sync.Mutex
 	longOutput, shortOutput, longInput, shortInput  tally
 	estimated, resent, capped, warmup, missedCancel tally
-	blank, textless                                 tally
+	blank, textless, unknownFinish                  tally
+	finishReason                                    string // that of unknownFinish.first
 }
 
 func (w *warner) Observe(f *engine.Finished) bool {
@@ -50,11 +52,19 @@ func (w *warner) Observe(f *engine.Finished) bool {
 	}
 	w.missedCancel.addIf(f.MissedCancel, q)
 	w.estimated.addIf(q.OutputEstimated || q.InputEstimated, q)
-	w.longOutput.addIf(q.AskedOutput > 0 && q.OutputTokens > q.AskedOutput+1, q) // some servers count an end-of-text token
+	// Some servers leave reasoning out of the limit, and some count an end-of-text token.
+	w.longOutput.addIf(q.AskedOutput > 0 && q.OutputTokens-f.Reply.Usage.Reasoning > q.AskedOutput+1, q)
 	w.shortOutput.addIf(f.Sized && longest(q) < q.AskedOutput/2, q)
 	w.blank.addIf(q.TextBytes > 0 && f.Reply.Size.Words == 0, q)
-	w.textless.addIf(measure.Overcounted(q), q)
-	w.longInput.addIf(f.Sized && !q.InputEstimated && q.InputTokens > q.AskedInput*3/2+engine.TemplateTokens, q)
+	// A character that takes several tokens also starts with a few that have no text.
+	w.textless.addIf(measure.Overcounted(q) || f.Reply.Textless >= max(3, q.OutputTokens/10), q)
+	if reason := f.Reply.UnknownFinish; reason != "" {
+		if w.unknownFinish.addIf(true, q); w.unknownFinish.first.ID == q.ID {
+			w.finishReason = reason
+		}
+	}
+	// Each message, or each input of a batch, gets special tokens around it.
+	w.longInput.addIf(f.Sized && !q.InputEstimated && q.InputTokens > q.AskedInput*3/2+engine.TemplateTokens+2*len(f.Chat.Messages), q)
 	w.shortInput.addIf(!q.InputEstimated && q.InputTokens < q.AskedInput*4/5, q)
 	return false
 }
@@ -88,15 +98,22 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 	warn(w.textless.n > 0, metrics.WarningTextless, "in %d of %d replies the server counted tokens that came with no text (one had %d tokens in %d bytes): "+
 		`they may be hidden reasoning, or special tokens, to which vLLM gives text if Endpoint.Body has "skip_special_tokens": false`,
 		w.textless.n, total, w.textless.first.OutputTokens, w.textless.first.TextBytes)
+	warn(w.unknownFinish.n > 0, metrics.WarningFinishReason, "%d of %d replies ended for a reason that is known neither as good nor as bad (one gave %q), "+
+		"and count as successes: check what the server means by it", w.unknownFinish.n, total, text.Cut(conn.redact(w.finishReason), 100))
 	input(w.longInput, metrics.WarningLongInput, "more", "its tokenizer splits these words, or it adds to the prompt")
 	input(w.shortInput, metrics.WarningShortInput, "fewer", "it may be cutting prompts to its context size")
 
 	warn(w.estimated.n > 0, metrics.WarningEstimated, "%d of %d replies lacked a token count, so figures that need one are estimated (~)", w.estimated.n, total)
 	perEvent := measure.TokensPerEvent(r)
 	warn(perEvent > 1.25, metrics.WarningBundled, "events bundle tokens (%s to an event), so ITL is longer than TPOT", text.Number(perEvent, 2))
-	renamed := conn.http != nil && conn.http.RenamedLimit()
-	warn(renamed, metrics.WarningResent, "the server refused max_tokens, so max_completion_tokens was sent: set Endpoint.LimitField to spare the first requests a round trip")
-	warn(w.resent.n > 0 && !renamed, metrics.WarningResent, "%d of %d requests were sent again because the server had closed their connection, "+
+	resentFor := func(cause client.ResendCause) bool { return conn.http != nil && conn.http.ResentFor(cause) }
+	warn(resentFor(client.RefusedLimit), metrics.WarningResent,
+		"the server refused max_tokens, so max_completion_tokens was sent: set Endpoint.LimitField to spare the first requests a round trip")
+	warn(w.resent.n > 0 && resentFor(client.RefusedHeaders), metrics.WarningResent,
+		"the server refused the key in two headers, so it was sent in one: put it in that one in Endpoint.Header to spare the first requests a round trip")
+	warn(w.resent.n > 0 && resentFor(client.RefusedStream), metrics.WarningResent,
+		"%d of %d requests were sent again because the server refused their HTTP/2 streams: latency includes every attempt, and net/http's waits between them", w.resent.n, total)
+	warn(w.resent.n > 0 && resentFor(client.DeadConnection), metrics.WarningResent, "%d of %d requests were sent again because the server had closed their connection, "+
 		"and connections were then used once: latency includes the redial, and a handshake for every later request", w.resent.n, total)
 	warn(w.capped.n > 0 && s.Load.Cap == 0, metrics.WarningOverload,
 		"%d of %d requests waited because %d were in flight: the server is not keeping up; see Load.MaxInFlight", w.capped.n, total, load.DefaultCap)
@@ -105,7 +122,7 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 		"%d of %d requests ended before their user could cancel, so fewer were cancelled than Scenario.CancelShare asks", w.missedCancel.n, total)
 	if p := conn.endpoint.Price; p.PerHour == 0 && p != (metrics.Price{}) {
 		warn(p.InputPerMtok == 0, metrics.WarningPrice, "Price.InputPerMtok is not set, so input counts as free in costs and budgets")
-		warn(p.OutputPerMtok == 0, metrics.WarningPrice, "Price.OutputPerMtok is not set, so output counts as free in costs and budgets")
+		warn(p.OutputPerMtok == 0 && !conn.endpoint.inputOnly(), metrics.WarningPrice, "Price.OutputPerMtok is not set, so output counts as free in costs and budgets")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -16,14 +17,14 @@ func ValidPrice(p metrics.Price) error {
 		value float64
 	}{
 		{"PerHour", p.PerHour}, {"OutputWeight", p.OutputWeight}, {"InputPerMtok", p.InputPerMtok},
-		{"CachedInputPerMtok", p.CachedInputPerMtok}, {"OutputPerMtok", p.OutputPerMtok},
+		{"CachedInputPerMtok", p.CachedInputPerMtok}, {"CacheWritePerMtok", p.CacheWritePerMtok}, {"OutputPerMtok", p.OutputPerMtok},
 	} {
 		if !(f.value >= 0) || math.IsInf(f.value, 0) {
 			return fmt.Errorf("Price.%s is %v: give a finite number, 0 or more", f.name, f.value)
 		}
 	}
 	switch {
-	case p.PerHour > 0 && p.InputPerMtok+p.CachedInputPerMtok+p.OutputPerMtok > 0:
+	case p.PerHour > 0 && p.InputPerMtok+p.CachedInputPerMtok+p.CacheWritePerMtok+p.OutputPerMtok > 0:
 		return errors.New("Price.PerHour is set beside list prices: keep PerHour for your own hardware, or InputPerMtok and OutputPerMtok for a provider")
 	case p.OutputWeight > 0 && p.PerHour == 0:
 		return errors.New("Price.OutputWeight splits an hourly bill: set Price.PerHour too, or drop it")
@@ -31,24 +32,36 @@ func ValidPrice(p metrics.Price) error {
 	return nil
 }
 
-// Tokens are what a bill is for. Input includes Cached, and Output includes Hidden.
-type Tokens struct{ Input, Cached, Output, Hidden int }
+// Tokens are what a bill is for. Input includes Cached and CacheWrite, and Output includes Hidden.
+type Tokens struct{ Input, Cached, Output, Hidden, CacheWrite int }
 
 // TokensOf returns q's counts.
 func TokensOf(q *metrics.Request) Tokens {
-	return Tokens{q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens}
+	return Tokens{q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens, int(q.CacheWriteTokens)}
 }
 
 // Plus adds two counts.
 func (t Tokens) Plus(u Tokens) Tokens {
-	return Tokens{t.Input + u.Input, t.Cached + u.Cached, t.Output + u.Output, t.Hidden + u.Hidden}
+	return Tokens{t.Input + u.Input, t.Cached + u.Cached, t.Output + u.Output, t.Hidden + u.Hidden, t.CacheWrite + u.CacheWrite}
+}
+
+// cacheWriteMarkup is what OpenAI and Anthropic charge for a cache write, as a multiple of the input price.
+const cacheWriteMarkup = 1.25
+
+// assumesWritePrice reports whether the statistic is a cost that rests on cacheWriteMarkup.
+func (sc *scope) assumesWritePrice() bool {
+	p := sc.result.Target.Price
+	return sc.Needs()&Priced != 0 && p.InputPerMtok > 0 && p.CacheWritePerMtok == 0 &&
+		slices.ContainsFunc(sc.requests, func(q *metrics.Request) bool { return q.CacheWriteTokens > 0 })
 }
 
 // Cost is what the tokens cost at p's list prices.
 func (t Tokens) Cost(p metrics.Price) float64 {
 	// The conversions stop fused multiply-adds, which would make processors disagree.
 	at := func(n int, price float64) float64 { return float64(float64(n) * price) }
-	return (at(t.Input-t.Cached, p.InputPerMtok) + at(t.Cached, cmp.Or(p.CachedInputPerMtok, p.InputPerMtok)) + at(t.Output, p.OutputPerMtok)) / 1e6
+	input := at(t.Input-t.Cached-t.CacheWrite, p.InputPerMtok) + at(t.Cached, cmp.Or(p.CachedInputPerMtok, p.InputPerMtok)) +
+		at(t.CacheWrite, cmp.Or(p.CacheWritePerMtok, cacheWriteMarkup*p.InputPerMtok))
+	return (input + at(t.Output, p.OutputPerMtok)) / 1e6
 }
 
 // bill includes what failed requests reported using: it was paid, and bought nothing.

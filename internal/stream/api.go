@@ -2,19 +2,31 @@
 // It does no I/O and has no clock: the caller supplies bytes and their arrival times.
 package stream
 
-import "net/http"
+import (
+	"net/http"
+	"regexp"
+)
 
 // APIs lists the built-in APIs in the order of perftest's constants.
-var APIs = []*API{Chat, Completions, Responses, Messages}
+var APIs = []*API{Chat, Completions, Responses, Messages, Gemini, Embeddings}
 
 // An API holds everything that differs between wire protocols, so that no other code tests for a particular one.
 type API struct {
 	Name string
-	// Path is the operation's path below a base such as /v1.
-	Path string
-	// Header returns the headers that every request needs. key may be empty.
-	Header func(key string) http.Header
-	Azure  AzureRoute
+	// Path is the operation's path below a base such as /v1. It may hold {model}, and end in a query.
+	// StreamPath, if set, takes its place for a streamed reply.
+	Path, StreamPath string
+	// Version is added to a base that Versioned does not match. Unset, they are OpenAI's. See [API.Base].
+	Version   string
+	Versioned *regexp.Regexp
+	// KeyHeaders name the headers that carry the key, the preferred one first. Header holds any others that every request needs.
+	KeyHeaders []string
+	Header     http.Header
+	Azure      AzureRoute
+	// CacheMarks says that servers cache only what a request marks. See [Options.Cache].
+	CacheMarks bool
+	// InputOnly says that replies have no tokens, so a length limit means nothing.
+	InputOnly bool
 	// TwoLimitNames says that servers disagree on the name of the length limit. See [Options.LimitField].
 	TwoLimitNames bool
 
@@ -27,6 +39,8 @@ type API struct {
 	endsAtDone bool
 	// framing, if set, chooses the framing from the Content-Type. Otherwise the body's first byte decides.
 	framing func(contentType string) framing
+	// newFilter, if set, makes a function that appends to kept what plain needs of the next bytes of a body.
+	newFilter func() func(kept, next []byte) []byte
 }
 
 // An AzureRoute says where Azure OpenAI serves an API.
@@ -39,9 +53,4 @@ const (
 	AzureDirect                // under /openai
 )
 
-func bearer(key string) http.Header {
-	if key == "" {
-		return http.Header{}
-	}
-	return http.Header{"Authorization": {"Bearer " + key}}
-}
+var bearer = []string{"Authorization"}

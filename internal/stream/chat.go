@@ -13,7 +13,7 @@ import (
 
 // Chat is OpenAI's chat completions API.
 var Chat = &API{
-	Name: "chat", Path: "/chat/completions", Header: bearer, Azure: AzureDeployment, TwoLimitNames: true,
+	Name: "chat", Path: "/chat/completions", KeyHeaders: bearer, Azure: AzureDeployment, TwoLimitNames: true,
 	encode: encodeChat, event: chatEvent, plain: chatPlain, endsAtDone: true,
 }
 
@@ -55,11 +55,12 @@ func encodeChat(d *draft) error {
 type completion struct {
 	envelope
 	Choices []struct {
-		Delta        *chatOutput     `json:"delta"`
-		Message      *chatOutput     `json:"message"`
-		Text         *string         `json:"text"`
-		FinishReason string          `json:"finish_reason"`
-		Error        json.RawMessage `json:"error"`
+		Delta        *chatOutput      `json:"delta"`
+		Message      *chatOutput      `json:"message"`
+		Text         *string          `json:"text"`
+		FinishReason string           `json:"finish_reason"`
+		Error        json.RawMessage  `json:"error"`
+		Usage        *completionUsage `json:"usage"` // Moonshot
 	} `json:"choices"`
 	Usage   *completionUsage `json:"usage"`
 	Timings *llamaTimings    `json:"timings"`
@@ -70,10 +71,12 @@ type completion struct {
 }
 
 type chatOutput struct {
+	Role             string          `json:"role"`
 	Content          any             `json:"content"`
 	Refusal          string          `json:"refusal"`
 	Reasoning        string          `json:"reasoning"`
 	ReasoningContent string          `json:"reasoning_content"`
+	ReasoningDetails any             `json:"reasoning_details"`
 	FunctionCall     chatCall        `json:"function_call"`
 	Error            json.RawMessage `json:"error"`
 	ToolCalls        []struct {
@@ -95,8 +98,13 @@ type completionUsage struct {
 	Completion    float64  `json:"completion_tokens"`
 	Total         float64  `json:"total_tokens"`
 	CacheHit      *float64 `json:"prompt_cache_hit_tokens"` // DeepSeek
+	Cached        *float64 `json:"cached_tokens"`           // Moonshot
+	NumCached     *float64 `json:"num_cached_tokens"`       // Mistral
+	CacheRead     *float64 `json:"cache_read_input_tokens"` // gateways in front of Anthropic
+	CacheCreation float64  `json:"cache_creation_input_tokens"`
 	PromptDetails struct {
-		Cached *float64 `json:"cached_tokens"`
+		Cached     *float64 `json:"cached_tokens"`
+		CacheWrite float64  `json:"cache_write_tokens"`
 	} `json:"prompt_tokens_details"`
 	CompletionDetails struct {
 		Reasoning float64 `json:"reasoning_tokens"`
@@ -112,14 +120,13 @@ func (u *completionUsage) read(e *event) {
 		return
 	}
 	c := counts{Usage: Usage{
-		Input:     e.count(u.Prompt),
-		Output:    e.count(u.Completion),
-		Reasoning: e.count(u.CompletionDetails.Reasoning),
+		Input:      e.count(u.Prompt),
+		Output:     e.count(u.Completion),
+		Reasoning:  e.count(u.CompletionDetails.Reasoning),
+		CacheWrite: e.count(cmp.Or(u.PromptDetails.CacheWrite, u.CacheCreation)),
 	}}
-	c.cached(e, u.PromptDetails.Cached, u.CacheHit)
-	if c.Output > 0 && u.Total == float64(c.Input+c.Output+c.Reasoning) {
-		c.Output += c.Reasoning // the total shows that this server counts them apart
-	}
+	c.cached(e, u.PromptDetails.Cached, u.CacheHit, u.Cached, u.NumCached, u.CacheRead)
+	c.reconcile(e.count(u.Total))
 	e.counts.update(&c)
 	t := Timings{Queue: span(u.QueueTime, time.Second), Prefill: span(u.PromptTime, time.Second), Decode: span(u.CompletionTime, time.Second)}
 	if t.Decode > 0 {
@@ -140,9 +147,10 @@ func (c *completion) read(e *event, api string, data []byte) {
 	for _, choice := range c.Choices {
 		e.report(choice.Error)
 		e.finishWith(choice.FinishReason)
+		choice.Usage.read(e)
 	}
 	isChunk := c.Choices != nil || c.Usage != nil || c.Groq != nil || c.Timings != nil || c.Object == "chat.completion.chunk"
-	if c.Choices == nil && (c.Type != "" || c.Object == "response") {
+	if c.Choices == nil && (c.Type != "" || c.Object == "response" || c.Object == "list") {
 		isChunk = isKeepAlive(c.Type) // the other APIs have a "usage" too
 	}
 	if !isChunk {
@@ -157,7 +165,14 @@ func (c *completion) read(e *event, api string, data []byte) {
 
 func (o *chatOutput) read(e *event, to *pieces) {
 	e.report(o.Error)
-	to.add(reasoning, cmp.Or(o.ReasoningContent, o.Reasoning)) // some servers send it under both names
+	to.add(reasoning, cmp.Or(o.ReasoningContent, o.Reasoning)) // some servers send it under several names
+	if details, ok := o.ReasoningDetails.([]any); ok && o.ReasoningContent == "" && o.Reasoning == "" {
+		for _, item := range details {
+			detail, _ := item.(map[string]any)
+			readContent(to, reasoning, detail["text"])
+			readContent(to, reasoning, detail["summary"])
+		}
+	}
 	if !readContent(to, answer, o.Content) {
 		e.fail(Malformed, "the content is neither text nor a list of parts")
 	}
@@ -194,6 +209,7 @@ func chatEvent(_ string, data []byte) (e event) {
 	for _, choice := range c.Choices {
 		if choice.Delta != nil {
 			choice.Delta.read(&e, &e.tokens)
+			e.blank = choice.Delta.Content == "" && choice.Delta.Role == "" && len(e.tokens) == 0 && !e.finish
 		}
 		if choice.Message != nil {
 			choice.Message.read(&e, &e.whole)

@@ -8,7 +8,7 @@ import (
 
 // Completions is OpenAI's legacy completions API.
 var Completions = &API{
-	Name: "completions", Path: "/completions", Header: bearer, Azure: AzureDeployment,
+	Name: "completions", Path: "/completions", KeyHeaders: bearer, Azure: AzureDeployment,
 	encode: encodeCompletions, event: completionsEvent, plain: completionsPlain, endsAtDone: true,
 }
 
@@ -45,6 +45,7 @@ func completionsEvent(_ string, data []byte) (e event) {
 	for _, choice := range c.Choices {
 		if choice.Text != nil {
 			e.tokens.add(answer, *choice.Text)
+			e.blank = len(e.tokens) == 0 && !e.finish
 		} else if choice.Delta != nil || choice.Message != nil {
 			e.foreign("completions", data)
 		}

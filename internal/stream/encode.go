@@ -23,7 +23,19 @@ type Options struct {
 	LimitField string
 	// Extra holds top-level fields of the body, laid over the rest. A JSON null removes the field.
 	Extra map[string]json.RawMessage
+	// Cache says what to mark for the server's cache, in an API with [API.CacheMarks].
+	Cache CacheScope
 }
+
+// A CacheScope is how much of a prompt later requests will repeat.
+type CacheScope uint8
+
+// The scopes.
+const (
+	CacheNothing CacheScope = iota
+	CacheSystem             // the tools and the system prompt
+	CacheHistory            // those, and all the messages
+)
 
 // Limit returns the request's length limit: MaxTokens, or else MaxCompletionTokens, or else 0.
 func Limit(req *openai.ChatCompletionRequest) int {
@@ -60,7 +72,7 @@ func encode(api *API, req *openai.ChatCompletionRequest, o Options) ([]byte, err
 	if err := api.encode(d); err != nil {
 		return nil, err
 	}
-	for name, value := range o.Extra {
+	for name, value := range d.opts.Extra {
 		delete(d.left, name)
 		if d.body[name] = value; string(bytes.TrimSpace(value)) == "null" {
 			delete(d.body, name)
@@ -258,6 +270,30 @@ func partsOf(m *openai.ChatCompletionMessage) ([]openai.ChatMessagePart, error) 
 	}
 	addText(m.Refusal)
 	return parts, nil
+}
+
+// argumentsOf returns a call's arguments for an API that takes them as an object.
+func argumentsOf(call openai.ToolCall) (json.RawMessage, error) {
+	arguments := json.RawMessage(cmp.Or(strings.TrimSpace(call.Function.Arguments), "{}"))
+	if arguments[0] != '{' || !json.Valid(arguments) {
+		return nil, fmt.Errorf("the arguments of the call to %q are not a JSON object: make them one, or use the chat API", call.Function.Name)
+	}
+	return arguments, nil
+}
+
+// inlineImage splits a data URL, for an API that has no Detail. Any other URL gives no data.
+func inlineImage(image *openai.ChatMessageImageURL) (mediaType, data string, err error) {
+	if image.Detail != "" && image.Detail != openai.ImageURLDetailAuto {
+		return "", "", unsupported("an image's Detail")
+	}
+	rest, inline := strings.CutPrefix(image.URL, "data:")
+	if !inline {
+		return "", "", nil
+	}
+	if mediaType, data, _ = strings.Cut(rest, ";base64,"); data == "" {
+		return "", "", unsupported("a data URL that is not base64")
+	}
+	return mediaType, data, nil
 }
 
 // soleText returns the text of content that needs no list of parts.

@@ -75,11 +75,21 @@ func messageIn(v any) string {
 		}
 		for _, key := range keys {
 			if m := messageIn(v[key]); m != "" {
-				return fieldIn(v) + m
+				return fieldIn(v) + m + causeIn(v)
 			}
 		}
 	}
 	return ""
+}
+
+// causeIn returns the provider's own error, which OpenRouter puts beside a message that says only that there was one.
+func causeIn(v map[string]any) string {
+	metadata, _ := v["metadata"].(map[string]any)
+	cause := messageIn(metadata["raw"])
+	if cause == "" {
+		return ""
+	}
+	return ": " + ErrorMessage([]byte(cause)) // it may be JSON in a string
 }
 
 // fieldIn names the field of a FastAPI validation error, whose message does not.

@@ -3,7 +3,6 @@ package stream
 import (
 	"bytes"
 	"encoding/json"
-	"strings"
 )
 
 // A channel is a kind of output.
@@ -51,9 +50,17 @@ type event struct {
 	finish  bool
 	end     bool
 	unknown bool // well formed, of a type that the API may have gained
-	counts  counts
-	timings Timings
-	err     *Error
+	// vectors counts the embeddings in a body.
+	vectors int
+	// blank says that it has the form of a token event, but no text.
+	blank bool
+	// unknownFinish is a finish reason that is known neither as good nor as bad.
+	unknownFinish string
+	// incomplete says that the server ended the reply early, and did not say why.
+	incomplete bool
+	counts     counts
+	timings    Timings
+	err        *Error
 }
 
 // fail keeps the first failure, so callers look for the most telling one first.
@@ -74,19 +81,6 @@ func (e *event) report(raw json.RawMessage) {
 		e.fail(InStream, ErrorMessage(raw))
 	}
 }
-
-func (e *event) finishWith(reason string) {
-	if reason == "" {
-		return
-	}
-	e.finish = true
-	switch strings.ToLower(reason) {
-	case "error", "abort", "content_filter", "insufficient_system_resource":
-		e.stopped(reason)
-	}
-}
-
-func (e *event) stopped(reason string) { e.fail(InStream, "the server stopped the reply: "+reason) }
 
 // decode reads data into v, which embeds env, and reports whether v can be used.
 func (e *event) decode(api string, data []byte, v any, env *envelope) bool {

@@ -22,6 +22,8 @@ func FuzzSplit(f *testing.F) {
 	for _, s := range shapes(f) {
 		f.Add(number(s.api), []byte(bom+s.event(1)+strings.ReplaceAll(s.event(2), "\n", "\r\n")+done), uint64(2))
 	}
+	f.Add(number(Embeddings), []byte(twoVectors), uint64(3))
+	f.Add(number(Gemini), []byte(chunk(`{"text":"a"}`, "", 1)+chunk(`{"text":"b"}`, "", 2)+chunk(`{"text":"c"}`, "", 0)), uint64(3))
 	f.Fuzz(func(t *testing.T, n uint8, body []byte, seed uint64) {
 		api := APIs[int(n)%len(APIs)]
 		var slow, fast Parser
@@ -96,7 +98,7 @@ func FuzzTemplate(f *testing.F) {
 		var second []byte
 		from := 0
 		for _, h := range ts.list[0].holes {
-			second = slices.Concat(second, first[from:h.start], [][]byte{textHole: text, stringHole: str, idHole: str, numberHole: number}[h.kind])
+			second = slices.Concat(second, first[from:h.start], [][]byte{textHole: text, stringHole: str, idHole: str, numberHole: number, countHole: number}[h.kind])
 			from = h.end
 		}
 		second = append(second, first[from:]...)
@@ -105,7 +107,11 @@ func FuzzTemplate(f *testing.F) {
 			if quoted != nil {
 				got.tokens = pieces{{got.tokens[0].channel, string(unquote(quoted, new([]byte)))}}
 			}
-			require.Equal(t, decodeEvent(api, "", second), got, "%s", second)
+			want := decodeEvent(api, "", second)
+			if found.hasCounts { // the parser decodes those later
+				got.counts = want.counts
+			}
+			require.Equal(t, want, got, "%s", second)
 		}
 	})
 }

@@ -12,18 +12,10 @@ import (
 
 // Messages is Anthropic's Messages API.
 var Messages = &API{
-	Name: "messages", Path: "/messages", Header: messagesHeader,
+	Name: "messages", Path: "/messages", Versioned: endsInVersion, CacheMarks: true,
+	// Anthropic reads X-Api-Key, but vLLM and many gateways read only Authorization.
+	KeyHeaders: []string{"X-Api-Key", "Authorization"}, Header: http.Header{"Anthropic-Version": {"2023-06-01"}},
 	encode: encodeMessages, event: messagesEvent, plain: messagesPlain,
-}
-
-// messagesHeader sends the key twice: Anthropic reads X-Api-Key, but vLLM and many gateways read only Authorization.
-func messagesHeader(key string) http.Header {
-	h := bearer(key)
-	h.Set("Anthropic-Version", "2023-06-01")
-	if key != "" {
-		h.Set("X-Api-Key", key)
-	}
-	return h
 }
 
 // DefaultMessagesLimit is the length limit of a Messages request that has none: that API requires one.
@@ -110,10 +102,17 @@ func (b blocks) content() any {
 	switch {
 	case len(b) == 0:
 		return ""
-	case len(b) == 1 && b[0]["type"] == "text":
+	case len(b) == 1 && b[0]["type"] == "text" && b[0]["cache_control"] == nil:
 		return b[0]["text"]
 	}
 	return b
+}
+
+// markForCache asks the server to cache the prompt up to the end of b.
+func (b blocks) markForCache() {
+	if len(b) > 0 {
+		b[len(b)-1]["cache_control"] = map[string]string{"type": "ephemeral"}
+	}
 }
 
 func messagesTurns(d *draft) error {
@@ -125,6 +124,7 @@ func messagesTurns(d *draft) error {
 			return err
 		}
 		role := m.Role
+		marked := d.opts.Cache == CacheHistory && m == &d.req.Messages[len(d.req.Messages)-1]
 		switch {
 		case isSystem(role) && len(turns) == 0:
 			system = append(system, b...)
@@ -136,15 +136,22 @@ func messagesTurns(d *draft) error {
 				turns = append(turns, map[string]any{"role": "user"})
 			}
 			results = append(results, map[string]any{"type": "tool_result", "tool_use_id": m.ToolCallID, "content": b.content()})
-			turns[len(turns)-1]["content"] = results
+			if turns[len(turns)-1]["content"] = results; marked {
+				results.markForCache()
+			}
 			return nil
 		}
-		results = nil
+		if results = nil; marked {
+			b.markForCache()
+		}
 		turns = append(turns, map[string]any{"role": role, "content": b.content()})
 		return nil
 	})
 	if err == nil && len(turns) == 0 {
 		return unsupported("a system prompt with no user message")
+	}
+	if d.opts.Cache != CacheNothing {
+		system.markForCache()
 	}
 	if len(system) > 0 {
 		d.body["system"] = system.content()
@@ -171,9 +178,9 @@ func messagesBlocks(m *openai.ChatCompletionMessage) (blocks, error) {
 		b = append(b, map[string]any{"type": "image", "source": source})
 	}
 	for _, call := range m.ToolCalls {
-		input := json.RawMessage(cmp.Or(strings.TrimSpace(call.Function.Arguments), "{}"))
-		if input[0] != '{' || !json.Valid(input) {
-			return nil, fmt.Errorf("the arguments of the call to %q are not a JSON object: make them one, or use the chat API", call.Function.Name)
+		input, err := argumentsOf(call)
+		if err != nil {
+			return nil, err
 		}
 		b = append(b, map[string]any{"type": "tool_use", "id": call.ID, "name": call.Function.Name, "input": input})
 	}
@@ -181,16 +188,9 @@ func messagesBlocks(m *openai.ChatCompletionMessage) (blocks, error) {
 }
 
 func imageSource(image *openai.ChatMessageImageURL) (map[string]any, error) {
-	if image.Detail != "" && image.Detail != openai.ImageURLDetailAuto {
-		return nil, unsupported("an image's Detail")
-	}
-	rest, inline := strings.CutPrefix(image.URL, "data:")
-	if !inline {
-		return map[string]any{"type": "url", "url": image.URL}, nil
-	}
-	mediaType, data, ok := strings.Cut(rest, ";base64,")
-	if !ok {
-		return nil, unsupported("a data URL that is not base64")
+	mediaType, data, err := inlineImage(image)
+	if data == "" {
+		return map[string]any{"type": "url", "url": image.URL}, err
 	}
 	return map[string]any{"type": "base64", "media_type": mediaType, "data": data}, nil
 }
@@ -232,16 +232,10 @@ type messageUsage struct {
 
 func (u *messageUsage) read(e *event) {
 	e.counts = counts{
-		Usage:        Usage{Input: e.count(u.Input), Output: e.count(u.Output), Reasoning: e.count(u.OutputDetails.Thinking)},
-		cacheWritten: e.count(u.CacheCreation), cacheApart: true,
+		Usage:      Usage{Input: e.count(u.Input), Output: e.count(u.Output), Reasoning: e.count(u.OutputDetails.Thinking), CacheWrite: e.count(u.CacheCreation)},
+		cacheApart: true,
 	}
 	e.counts.cached(e, u.CacheRead)
-}
-
-func messagesStop(e *event, reason string) {
-	if e.finishWith(reason); reason == "refusal" { // this API's content filter
-		e.stopped(reason)
-	}
 }
 
 func isMessagesType(name string) bool {
@@ -275,7 +269,7 @@ func messagesEvent(name string, data []byte) (e event) {
 		v.Delta.read(&e.tokens)
 	case "content_block_stop":
 	case "message_delta":
-		messagesStop(&e, v.Delta.StopReason)
+		e.finishWith(v.Delta.StopReason)
 		v.Usage.read(&e)
 	case "message_stop":
 		e.end = true
@@ -298,7 +292,7 @@ func messagesPlain(data []byte) (e event) {
 	if m.Content == nil && m.Type != "message" {
 		e.foreign("messages", data)
 	}
-	messagesStop(&e, m.StopReason)
+	e.finishWith(m.StopReason)
 	m.Usage.read(&e)
 	for i := range m.Content {
 		m.Content[i].read(&e.whole)

@@ -2,12 +2,15 @@ package stream
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"time"
+
+	"github.com/streamslo/streamslo/internal/text"
 )
 
 // A Parser reads the body of one 2xx reply at a time: Reset, Feed, Close.
@@ -27,22 +30,30 @@ type Parser struct {
 
 	sse     framer
 	plain   []byte
+	filter  func(kept, next []byte) []byte
+	vectors int
 	known   bool   // some event was the API's
 	unknown []byte // what came instead, until then
 	shapes  templates
 	scratch []byte
+	// deferred is the last event, if it matched the template deferredBy and its counts are yet to be read.
+	deferred   []byte
+	deferredBy *template
 
-	tokens      []time.Duration
-	seen        [channels]int // pieces of each channel
-	text        [channels][]byte
-	textSize    Size
-	first       FirstArrival
-	whole       pieces
-	firstAnswer time.Duration
-	finished    bool // some event had a finish
-	done        time.Duration
-	counts      counts
-	timings     Timings
+	tokens        []time.Duration
+	seen          [channels]Mark // the pieces of each channel
+	blanks        int            // empty events before the first token
+	text          [channels][]byte
+	textSize      Size
+	first         FirstArrival
+	whole         pieces
+	answer        AnswerFinder
+	finished      bool // some event had a finish
+	unknownFinish string
+	incomplete    bool
+	done          time.Duration
+	counts        counts
+	timings       Timings
 }
 
 // A framing is how a body is divided into events.
@@ -61,6 +72,8 @@ type ReadOptions struct {
 	KeepText bool
 	// BurstGap is [FirstArrival.Gap].
 	BurstGap time.Duration
+	// Limit is the request's length limit, and Inputs the number of its messages. Either may be 0.
+	Limit, Inputs int
 }
 
 // Reset starts a reply.
@@ -82,11 +95,15 @@ func (p *Parser) Reset(api *API, contentType string, opts ReadOptions) {
 		plain:     reuse(p.plain),
 		shapes:    p.shapes,
 		scratch:   reuse(p.scratch),
+		deferred:  reuse(p.deferred),
 		tokens:    reuse(p.tokens),
 		text:      text,
 	}
 	if api.framing != nil {
 		p.framing = api.framing(contentType)
+	}
+	if api.newFilter != nil {
+		p.filter = api.newFilter()
 	}
 }
 
@@ -127,10 +144,13 @@ func (p *Parser) Feed(b []byte, at time.Duration) {
 	case len(b) == 0 || p.state == Failed:
 	case p.framing != plainJSON:
 		p.frame(b)
-	case len(p.plain)+len(b) > MaxPlainBytes:
-		p.refuse("a reply that is not streamed", MaxPlainBytes>>20, "MiB")
+	case p.filter != nil:
+		p.plain = p.filter(p.plain, b)
 	default:
 		p.plain = append(p.plain, b...)
+	}
+	if len(p.plain) > MaxPlainBytes {
+		p.refuse("a reply that is not streamed", MaxPlainBytes>>20, "MiB")
 	}
 }
 
@@ -188,9 +208,16 @@ func (p *Parser) noteUnknown(text []byte) {
 }
 
 func (p *Parser) readEvent(name, data []byte) {
-	if t, text := p.shapes.match(name, data); t != nil {
+	t, text := p.shapes.match(name, data)
+	if p.deferredBy != nil && p.deferredBy != t {
+		p.readDeferred()
+	}
+	if t != nil {
+		if t.hasCounts {
+			p.deferred, p.deferredBy = append(p.deferred[:0], data...), t
+		}
 		if text != nil && p.state != Ended {
-			p.take(t.event.tokens[0].channel, unquote(text, &p.scratch), p.opts.KeepText)
+			p.take(t.event.tokens[0].channel, unquote(text, &p.scratch), p.at, p.opts.KeepText)
 		}
 		p.apply(&t.event)
 		return
@@ -198,7 +225,7 @@ func (p *Parser) readEvent(name, data []byte) {
 	e := decodeEvent(p.api, string(name), data)
 	if p.state != Ended {
 		for _, t := range e.tokens {
-			p.take(t.channel, []byte(t.text), p.opts.KeepText)
+			p.take(t.channel, []byte(t.text), p.at, p.opts.KeepText)
 		}
 	}
 	if e.unknown {
@@ -208,9 +235,24 @@ func (p *Parser) readEvent(name, data []byte) {
 	p.apply(&e)
 }
 
+// readDeferred reads the counts of the last of a series of like events. They are running totals, so it alone matters.
+func (p *Parser) readDeferred() {
+	e := decodeEvent(p.api, string(p.deferredBy.name), p.deferred)
+	p.counts.update(&e.counts)
+	p.deferredBy = nil
+}
+
 // take reads a piece of the reply's text.
-func (p *Parser) take(c channel, text []byte, keep bool) {
+func (p *Parser) take(c channel, text []byte, at time.Duration, keep bool) {
 	p.textSize.Add(text)
+	p.seen[c].Events++
+	p.seen[c].Bytes += len(text)
+	switch c {
+	case answer:
+		p.answer.AddContent(text, at)
+	case tool:
+		p.answer.AddCall(at)
+	}
 	if keep {
 		c = min(c, reasoning) // a summary is kept as reasoning
 		p.text[c] = append(p.text[c], text...)
@@ -238,14 +280,18 @@ func (p *Parser) apply(e *event) {
 		}
 		p.tokens = append(p.tokens, p.at)
 		p.first.Add(p.at, Mark{len(p.tokens), p.textSize.Bytes})
-		p.see(e.tokens, p.at)
 		p.state, p.done, p.quiet = Open, p.at, 0
+	} else if e.blank && len(p.tokens) == 0 {
+		p.blanks++
 	}
 	if len(e.whole) > 0 {
 		p.whole = e.whole
 		if len(p.tokens) == 0 {
 			p.done = p.at
 		}
+	}
+	if e.finish {
+		p.unknownFinish, p.incomplete = cmp.Or(p.unknownFinish, e.unknownFinish), e.incomplete
 	}
 	if e.finish && p.state == Open {
 		p.state, p.done, p.finished = Finished, p.at, true
@@ -258,17 +304,10 @@ func (p *Parser) apply(e *event) {
 	}
 }
 
-func (p *Parser) see(ps pieces, at time.Duration) {
-	for i := range ps {
-		c := ps[i].channel
-		if c < reasoning && !p.answered() {
-			p.firstAnswer = at
-		}
-		p.seen[c]++
-	}
+// Abandon fails a reply that has finished, but that the server then neither ended nor closed. Clients wait on such a reply.
+func (p *Parser) Abandon() {
+	p.fail(Truncated, "the reply finished, but the server then sent no terminator and did not close the stream")
 }
-
-func (p *Parser) answered() bool { return p.seen[answer]+p.seen[tool] > 0 }
 
 // Close ends the body and returns the reply. cut is nil after a clean EOF, and otherwise the
 // read error, which is no failure once the reply has finished. A failed reply has what came before.
@@ -283,31 +322,33 @@ func (p *Parser) Close(cut error) Reply {
 	streamed := p.framing != plainJSON && (p.known || p.announced)
 	if len(p.tokens) == 0 && len(p.whole) > 0 {
 		streamed = false
-		p.see(p.whole, p.done)
 		for _, w := range p.whole {
-			p.take(w.channel, []byte(w.text), true)
+			p.take(w.channel, []byte(w.text), p.done, true)
 		}
+	}
+	if p.deferredBy != nil {
+		p.readDeferred()
 	}
 	usage := p.counts.total()
-	if p.seen == [channels]int{} {
-		message := "the reply has no output"
-		if usage.Reasoning > 0 {
-			message += fmt.Sprintf(" after %d tokens of hidden reasoning; raise the length limit", usage.Reasoning)
-		}
-		p.fail(Empty, message)
+	hidden := p.hiddenReasoning(usage.Reasoning)
+	textless := p.textless(usage.Output - hidden)
+	if p.incomplete && (p.opts.Limit == 0 || usage.Output < p.opts.Limit) { // at the limit, that is the reason
+		p.fail(InStream, stoppedBy+"incomplete, with no reason given")
 	}
+	if p.seen == [channels]Mark{} && p.vectors == 0 {
+		p.fail(Empty, noOutput(usage.Reasoning, textless))
+	}
+	inline, content := p.answer.Split(string(p.text[answer]))
 	r := Reply{
-		Streamed: streamed, Answered: p.answered(), FirstAnswer: p.firstAnswer, Done: p.done,
+		Streamed: streamed, Done: p.done,
 		Size: p.textSize, First: p.first.Mark, CachedReported: p.counts.cachedReported,
-		Usage: usage, Timings: p.timings, Err: p.err,
-		Answer: string(p.text[answer]), Reasoning: string(p.text[reasoning]), ToolText: string(p.text[tool]),
+		Usage: usage, Hidden: hidden + textless, Textless: textless, Timings: p.timings,
+		UnknownFinish: p.unknownFinish, Err: p.err,
+		Answer: content, Reasoning: string(p.text[reasoning]) + inline, ToolText: string(p.text[tool]),
 	}
+	r.FirstAnswer, r.Answered = p.answer.First()
 	if len(p.tokens) > 0 {
 		r.Tokens = p.tokens
-	}
-	if p.seen[reasoning] == 0 {
-		// An event of a summary stands for one streamed token; the rest were never sent.
-		r.Hidden = max(0, usage.Reasoning-p.seen[summary])
 	}
 	if p.err != nil {
 		r.Done = p.at
@@ -346,6 +387,11 @@ func (p *Parser) closePlain(cut error) {
 	}
 	if cut != nil {
 		e.fail(Truncated, fmt.Sprintf("the body broke off after %d bytes: %v", p.size, cut))
+	}
+	if p.vectors = e.vectors; e.vectors > 0 {
+		if p.done = p.at; p.opts.Inputs > 0 && e.vectors != p.opts.Inputs {
+			e.fail(Malformed, fmt.Sprintf("the reply has %s for %s", text.Count(e.vectors, "vector"), text.Count(p.opts.Inputs, "input")))
+		}
 	}
 	e.finish, e.end = true, true
 	p.apply(&e)

@@ -90,26 +90,26 @@ func TestSuccesses(t *testing.T) {
 		"token after DONE":      {Chat, nil, []string{word, done, word, word, data("x")}, Reply{Tokens: at(1), FirstAnswer: 1, Done: 1, Answer: "a"}},
 		"null error":            {Chat, nil, []string{data(`{"error":null,"choices":[{"delta":{"content":"error"},"finish_reason":"stop"}]}`)}, Reply{Tokens: at(1), FirstAnswer: 1, Done: 1, Answer: "error"}},
 		"Azure annotation":      {Chat, nil, []string{word, stop, data(`{"choices":[{"finish_reason":null,"content_filter_results":{"error":{"code":"x"}}}]}`), done}, Reply{Tokens: at(1), FirstAnswer: 1, Done: 2, Answer: "a"}},
-		"reasoning, both names": {Chat, nil, []string{delta(`{"reasoning":"r","reasoning_content":"r"}`), delta(`{"refusal":"no"}`), stop, usage(`{"completion_tokens":9,"completion_tokens_details":{"reasoning_tokens":8}}`)}, Reply{Tokens: at(1, 2), FirstAnswer: 2, Done: 3, Answer: "no", Reasoning: "r", Usage: Usage{0, 0, 9, 8}}},
+		"reasoning, both names": {Chat, nil, []string{delta(`{"reasoning":"r","reasoning_content":"r"}`), delta(`{"refusal":"no"}`), stop, usage(`{"completion_tokens":9,"completion_tokens_details":{"reasoning_tokens":8}}`)}, Reply{Tokens: at(1, 2), FirstAnswer: 2, Done: 3, Answer: "no", Reasoning: "r", Usage: Usage{0, 0, 9, 8, 0}, Hidden: 7}},
 		"content in parts":      {Chat, nil, []string{delta(`{"content":[{"thinking":[{"text":"r"}]},{"text":"a"}]}`), stop}, Reply{Tokens: at(1), FirstAnswer: 1, Done: 2, Answer: "a", Reasoning: "r"}},
 		"escapes":               {Chat, nil, []string{word, delta(`{"content":"\n\"\ud83d\ude00é"}`), stop}, Reply{Tokens: at(1, 2), FirstAnswer: 1, Done: 3, Answer: "a\n\"😀é"}},
 		"tool call, no index": {Chat, nil, []string{delta(`{"tool_calls":[{}]}`), delta(`{"tool_calls":[{"function":{"name":"f"}}]}`), delta(`{"function_call":{"arguments":"{}"}}`), finish("tool_calls")},
 			Reply{Tokens: at(2, 3), FirstAnswer: 2, Done: 4, ToolText: "{}"}},
 		"Groq": {Chat, nil, []string{word, stop, data(`{"x_groq":{"usage":{"prompt_tokens":7,"completion_tokens":2,"queue_time":0.5,"prompt_time":0.25,"completion_time":1}}}`)},
-			Reply{Tokens: at(1), FirstAnswer: 1, Done: 2, Answer: "a", Usage: Usage{7, 0, 2, 0}, Timings: Timings{500 * ms, 250 * ms, time.Second, 2}}},
+			Reply{Tokens: at(1), FirstAnswer: 1, Done: 2, Answer: "a", Usage: Usage{7, 0, 2, 0, 0}, Timings: Timings{500 * ms, 250 * ms, time.Second, 2}}},
 		"Responses, length limit": {Responses, nil, []string{responseWord, typed("keepalive", ""), typed("response.incomplete", `,"response":{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"}}`), done},
 			Reply{Tokens: at(1), FirstAnswer: 1, Done: 3, Answer: "a"}},
 		"Responses, summary and call": {Responses, nil, []string{
 			typed("response.reasoning_summary_text.delta", `,"delta":"r"`), typed("response.output_item.added", `,"item":{"type":"function_call","name":"f","arguments":""}`),
 			typed("response.function_call_arguments.delta", `,"delta":"{}"`), typed("response.function_call_arguments.done", `,"arguments":"{}"`),
 			typed("response.completed", `,"response":{"usage":{"output_tokens":52,"output_tokens_details":{"reasoning_tokens":50}}}`)},
-			Reply{Tokens: at(1, 2, 3), FirstAnswer: 2, Done: 5, Reasoning: "r", ToolText: "{}", Usage: Usage{0, 0, 52, 50}, Hidden: 49}},
+			Reply{Tokens: at(1, 2, 3), FirstAnswer: 2, Done: 5, Reasoning: "r", ToolText: "{}", Usage: Usage{0, 0, 52, 50, 0}, Hidden: 49}},
 		"Messages, thinking and call": {Messages, nil, []string{
 			typed("message_start", `,"message":{"usage":{"input_tokens":1,"cache_read_input_tokens":20,"cache_creation_input_tokens":300,"output_tokens":1}}`),
 			typed("content_block_delta", `,"delta":{"thinking":"r"}`), typed("content_block_delta", `,"delta":{"signature":"s"}`), typed("novelty", ""),
 			typed("content_block_start", `,"content_block":{"type":"tool_use","name":"f","input":{}}`), typed("content_block_delta", `,"delta":{"partial_json":""}`),
 			typed("content_block_delta", `,"delta":{"partial_json":"{}"}`), typed("message_delta", `,"delta":{"stop_reason":"tool_use"},"usage":{"input_tokens":2,"output_tokens":6}`), messageEnd},
-			Reply{Tokens: at(2, 5, 7), FirstAnswer: 5, Done: 8, Reasoning: "r", ToolText: "{}", Usage: Usage{322, 20, 6, 0}}},
+			Reply{Tokens: at(2, 5, 7), FirstAnswer: 5, Done: 8, Reasoning: "r", ToolText: "{}", Usage: Usage{322, 20, 6, 0, 300}}},
 		"Messages, placeholder count": {Messages, nil, []string{typed("message_start", `,"message":{"usage":{"output_tokens":1}}`), messageWord, messageWord, messageEnd},
 			Reply{Tokens: at(2, 3), FirstAnswer: 2, Done: 3, Answer: "aa"}},
 	} {
@@ -134,12 +134,12 @@ func TestNotStreamed(t *testing.T) {
 
 func TestUsage(t *testing.T) {
 	for sent, want := range map[string]Usage{
-		`{"prompt_tokens":0,"completion_tokens":0}`:                                                                       {10, 0, 3, 0},
-		`{"prompt_tokens":null,"completion_tokens":5.0,"prompt_tokens_details":null}`:                                     {10, 0, 5, 0},
-		`{"prompt_cache_hit_tokens":4}`:                                                                                   {10, 4, 3, 0},
-		`{"prompt_tokens_details":{"cached_tokens":90}}`:                                                                  {100, 90, 3, 0},
-		`{"completion_tokens_details":{"reasoning_tokens":7}}`:                                                            {10, 0, 10, 7},
-		`{"prompt_tokens":10,"completion_tokens":5,"total_tokens":17,"completion_tokens_details":{"reasoning_tokens":2}}`: {10, 0, 7, 2},
+		`{"prompt_tokens":0,"completion_tokens":0}`:                                                                       {10, 0, 3, 0, 0},
+		`{"prompt_tokens":null,"completion_tokens":5.0,"prompt_tokens_details":null}`:                                     {10, 0, 5, 0, 0},
+		`{"prompt_cache_hit_tokens":4}`:                                                                                   {10, 4, 3, 0, 0},
+		`{"prompt_tokens_details":{"cached_tokens":90}}`:                                                                  {100, 90, 3, 0, 0},
+		`{"completion_tokens_details":{"reasoning_tokens":7}}`:                                                            {10, 0, 10, 7, 0},
+		`{"prompt_tokens":10,"completion_tokens":5,"total_tokens":17,"completion_tokens_details":{"reasoning_tokens":2}}`: {10, 0, 7, 2, 0},
 	} {
 		r := parse(Chat, nil, word, usage(`{"prompt_tokens":10,"completion_tokens":3}`), stop, usage(sent))
 		assert.Nil(t, r.Err, sent)
@@ -219,7 +219,7 @@ func TestCut(t *testing.T) {
 	r := parse(Chat, io.ErrClosedPipe, word, usage(`{"prompt_tokens":4,"completion_tokens":1}`))
 	assert.EqualError(t, r.Err, "truncated: the stream broke after 1 token events: io: read/write on closed pipe")
 	assert.Equal(t, at(1), r.Tokens)
-	assert.Equal(t, Usage{4, 0, 1, 0}, r.Usage)
+	assert.Equal(t, Usage{4, 0, 1, 0, 0}, r.Usage)
 
 	assert.Equal(t, Truncated, kindOf(parse(Chat, io.ErrClosedPipe, word, stop, word)), "the finish was not the end")
 	assert.Equal(t, Truncated, kindOf(parse(Completions, io.ErrClosedPipe, `{"choices":[{"text":"a"}]}`)))

@@ -5,16 +5,16 @@ import "time"
 // Limits on one reply, far above real ones. Past any of them it fails as [Malformed].
 const (
 	MaxEventBytes  = 16 << 20    // one streamed event
-	MaxPlainBytes  = 32 << 20    // a reply that is not streamed
+	MaxPlainBytes  = 32 << 20    // a reply that is not streamed, without its vectors
 	MaxReplyBytes  = 512 << 20   // a whole body
 	MaxTokenEvents = 1 << 20     // events that carry tokens
 	MaxQuietLines  = 1 << 20     // lines in a row with no token, such as keep-alives
 	MaxUsageTokens = 100_000_000 // any count in the server's usage
 )
 
-// Usage is the server's token count. Input includes Cached, and Output includes Reasoning.
+// Usage is the server's token count. Input includes Cached and CacheWrite, and Output includes Reasoning.
 // Each is the last non-zero value sent; 0 means not reported.
-type Usage struct{ Input, Cached, Output, Reasoning int }
+type Usage struct{ Input, Cached, Output, Reasoning, CacheWrite int }
 
 // Timings are the server's own, where the reply has them; 0 means not reported.
 type Timings struct {
@@ -50,7 +50,7 @@ type Reply struct {
 	Tokens []time.Duration
 	// Streamed is false for plain JSON, and for events that only deliver the finished text.
 	Streamed bool
-	// Answered says that there was content, a refusal or a tool call, first at FirstAnswer.
+	// Answered says that there was an answer, first at FirstAnswer. See [AnswerFinder].
 	Answered    bool
 	FirstAnswer time.Duration
 	// Done is when the reply finished. On failure it is when the last bytes that were read arrived.
@@ -61,9 +61,12 @@ type Reply struct {
 	// Size is that of all the text, and First is the part of the reply that came with its first token.
 	Size  Size
 	First Mark
-	// Hidden counts the reasoning tokens that were billed but never streamed.
-	Hidden  int
-	Timings Timings
+	// Hidden counts the tokens that were billed but did not stream from the first text on. Textless of them
+	// came before it as empty events, and the rest are reasoning.
+	Hidden, Textless int
+	// UnknownFinish is the server's finish reason, raw, if it is known neither as good nor as bad.
+	UnknownFinish string
+	Timings       Timings
 	// The text is kept on request, or when the reply was not streamed. Answer includes
 	// a refusal, and ToolText holds the arguments of tool calls.
 	Answer, Reasoning, ToolText string

@@ -10,7 +10,7 @@ import (
 
 // Responses is OpenAI's Responses API.
 var Responses = &API{
-	Name: "responses", Path: "/responses", Header: bearer, Azure: AzureDirect,
+	Name: "responses", Path: "/responses", KeyHeaders: bearer, Azure: AzureDirect,
 	encode: encodeResponses, event: responsesEvent, plain: responsesPlain,
 }
 
@@ -114,7 +114,8 @@ type response struct {
 		Input        float64 `json:"input_tokens"`
 		Output       float64 `json:"output_tokens"`
 		InputDetails struct {
-			Cached *float64 `json:"cached_tokens"`
+			Cached     *float64 `json:"cached_tokens"`
+			CacheWrite float64  `json:"cache_write_tokens"`
 		} `json:"input_tokens_details"`
 		OutputDetails struct {
 			Reasoning float64 `json:"reasoning_tokens"`
@@ -141,7 +142,17 @@ func (it *responseItem) isCall() bool {
 	return it.Type == "function_call" || it.Type == "custom_tool_call" || it.Type == "mcp_call"
 }
 
+// isBuiltIn reports whether the item is the work of one of the server's own tools, such as an image.
+// That is output, but it has no tokens to time.
+func (it *responseItem) isBuiltIn() bool {
+	return !it.isCall() && (strings.HasSuffix(it.Type, "_call") || strings.HasSuffix(it.Type, "_output") || it.Type == "mcp_approval_request")
+}
+
 func (it *responseItem) read(to *pieces) {
+	if it.isBuiltIn() {
+		to.call(it.Type, nil)
+		return
+	}
 	if it.isCall() {
 		to.call(it.Name, it.Arguments)
 		to.call("", it.Input)
@@ -169,8 +180,12 @@ func (r *response) read(e *event, named string) {
 			e.finish = true
 		case "incomplete":
 			e.finish = true
-			if why := r.Incomplete.Reason; why != "max_output_tokens" && why != "max_tokens" && why != "length" {
-				e.stopped(cmp.Or(why, "incomplete, with no reason given"))
+			switch why := r.Incomplete.Reason; why {
+			case "max_output_tokens", "max_tokens", "length":
+			case "":
+				e.incomplete = true
+			default:
+				e.stopped(why)
 			}
 		case "failed", "cancelled":
 			e.stopped(status)
@@ -178,6 +193,7 @@ func (r *response) read(e *event, named string) {
 	}
 	u := &r.Usage
 	e.counts.Usage = Usage{Input: e.count(u.Input), Output: e.count(u.Output), Reasoning: e.count(u.OutputDetails.Reasoning)}
+	e.counts.CacheWrite = e.count(u.InputDetails.CacheWrite)
 	e.counts.cached(e, u.InputDetails.Cached)
 	r.Timings.read(e)
 	for i := range r.Output {
@@ -229,6 +245,9 @@ func responsesEvent(name string, data []byte) (e event) {
 	}
 	if kind == "output_item.added" && v.Item != nil && v.Item.isCall() {
 		e.tokens.call(v.Item.Name, nil)
+	}
+	if kind == "output_item.done" && v.Item != nil && v.Item.isBuiltIn() {
+		v.Item.read(&e.whole)
 	}
 	cmp.Or(v.Response, new(response)).read(&e, kind)
 	e.end = kind == "completed" || kind == "incomplete"

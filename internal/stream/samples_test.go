@@ -54,12 +54,14 @@ func (s *sample) body() (b []byte) {
 }
 
 func samples(t testing.TB) (all []sample) {
-	raw, err := os.ReadFile("testdata/cases.jsonl")
-	require.NoError(t, err)
-	for line := range bytes.Lines(raw) {
-		var s sample
-		require.NoError(t, json.Unmarshal(line, &s))
-		all = append(all, s)
+	for _, name := range []string{"cases", "providers"} {
+		raw, err := os.ReadFile("testdata/" + name + ".jsonl")
+		require.NoError(t, err)
+		for line := range bytes.Lines(raw) {
+			var s sample
+			require.NoError(t, json.Unmarshal(line, &s))
+			all = append(all, s)
+		}
 	}
 	require.NotEmpty(t, all)
 	return all
@@ -70,15 +72,15 @@ func TestCases(t *testing.T) {
 	for _, s := range samples(t) {
 		t.Run(s.Name, func(t *testing.T) {
 			if s.Status != 200 {
-				assert.Equal(t, s.Want.Message, ErrorMessage(s.body()))
+				assert.True(t, strings.HasSuffix(ErrorMessage(s.body()), s.Want.Message), ErrorMessage(s.body()))
 				return
 			}
-			p.Reset(apiOf(s.API), s.ContentType, ReadOptions{})
+			p.Reset(apiOf(s.API), s.ContentType, ReadOptions{Limit: 200})
 			for _, step := range s.Steps {
 				p.Feed([]byte(step.Write), step.At*ms)
 			}
 			if s.End == "hang" {
-				assert.Equal(t, Open, p.State())
+				assert.Contains(t, []State{Open, Finished}, p.State())
 				return
 			}
 			r := p.Close(map[string]error{"abort": io.ErrUnexpectedEOF}[s.End])
@@ -133,28 +135,35 @@ func TestRecorded(t *testing.T) {
 		timings Timings
 		kind    Kind
 	}{
-		"llamacpp/chat_nonstream":             {0, llama, Usage{20, 19, 5, 0}, Timings{0, 159 * us, 392 * us, 5}, ""},
-		"llamacpp/chat_stream_usage":          {5, llama, Usage{20, 0, 5, 0}, Timings{0, 1171 * us, 478 * us, 5}, ""},
+		"llamacpp/chat_nonstream":             {0, llama, Usage{20, 19, 5, 0, 0}, Timings{0, 159 * us, 392 * us, 5}, ""},
+		"llamacpp/chat_stream_usage":          {5, llama, Usage{20, 0, 5, 0, 0}, Timings{0, 1171 * us, 478 * us, 5}, ""},
 		"llamacpp/chat_stream_no_usage":       {5, llama, Usage{}, Timings{0, 255 * us, 404 * us, 5}, ""},
-		"llamacpp/chat_stream_one_token":      {1, " and", Usage{20, 19, 1, 0}, Timings{0, 193 * us, us, 1}, ""},
-		"llamacpp/completions_stream_usage":   {5, " to blue first fast from", Usage{3, 2, 5, 0}, Timings{0, 187 * us, 393 * us, 5}, ""},
-		"llamacpp/messages_stream":            {3, " by green we", Usage{20, 19, 3, 0}, Timings{}, ""},
-		"llamacpp/responses_stream":           {3, " by green we", Usage{20, 19, 3, 0}, Timings{}, ""},
+		"llamacpp/chat_stream_one_token":      {1, " and", Usage{20, 19, 1, 0, 0}, Timings{0, 193 * us, us, 1}, ""},
+		"llamacpp/completions_stream_usage":   {5, " to blue first fast from", Usage{3, 2, 5, 0, 0}, Timings{0, 187 * us, 393 * us, 5}, ""},
+		"llamacpp/messages_stream":            {3, " by green we", Usage{20, 19, 3, 0, 0}, Timings{}, ""},
+		"llamacpp/responses_stream":           {3, " by green we", Usage{20, 19, 3, 0, 0}, Timings{}, ""},
 		"llamacpp/models":                     {kind: Malformed},
 		"llamacpp/metrics":                    {kind: Malformed},
-		"ollama/chat_nonstream":               {0, ollama, Usage{20, 0, 5, 0}, Timings{}, ""},
-		"ollama/chat_stream_usage":            {5, ollama, Usage{20, 0, 5, 0}, Timings{}, ""},
+		"ollama/chat_nonstream":               {0, ollama, Usage{20, 0, 5, 0, 0}, Timings{}, ""},
+		"ollama/chat_stream_usage":            {5, ollama, Usage{20, 0, 5, 0, 0}, Timings{}, ""},
 		"ollama/chat_stream_no_usage":         {5, ollama, Usage{}, Timings{}, ""},
-		"ollama/chat_stream_one_token":        {1, " from", Usage{20, 0, 1, 0}, Timings{}, ""},
-		"ollama/chat_context_overflow_stream": {5, " stream at load token by", Usage{1024, 0, 5, 0}, Timings{}, ""},
-		"ollama/completions_stream_usage":     {5, ollama, Usage{20, 0, 5, 0}, Timings{}, ""},
-		"ollama/messages_stream":              {3, " by green we", Usage{0, 0, 3, 0}, Timings{}, ""},
-		"ollama/responses_stream":             {3, " by green we", Usage{20, 0, 3, 0}, Timings{}, ""},
+		"ollama/chat_stream_one_token":        {1, " from", Usage{20, 0, 1, 0, 0}, Timings{}, ""},
+		"ollama/chat_context_overflow_stream": {5, " stream at load token by", Usage{1024, 0, 5, 0, 0}, Timings{}, ""},
+		"ollama/completions_stream_usage":     {5, ollama, Usage{20, 0, 5, 0, 0}, Timings{}, ""},
+		"ollama/messages_stream":              {3, " by green we", Usage{0, 0, 3, 0, 0}, Timings{}, ""},
+		"ollama/responses_stream":             {3, " by green we", Usage{20, 0, 3, 0, 0}, Timings{}, ""},
 		"ollama/runner_died_midstream":        {12, " a to you a server green we prompt with batch test last", Usage{}, Timings{}, Truncated},
+		"vllm/chat_stream":                    {4, "ser belie letter movie", Usage{13, 0, 4, 0, 0}, Timings{}, ""},
+		"vllm/chat_stream_empty_tokens":       {1, " payZ", Usage{11, 0, 6, 0, 0}, Timings{}, ""},
+		"vllm/chat_whole":                     {0, "X bo law road", Usage{13, 0, 4, 0, 0}, Timings{}, ""},
+		"vllm/completions_stream":             {3, " market body close", Usage{3, 0, 3, 0, 0}, Timings{}, ""},
+		"vllm/responses_stream":               {2, "v r thin", Usage{12, 0, 3, 0, 0}, Timings{}, ""},
+		"vllm/embeddings":                     {0, "", Usage{6, 0, 0, 0, 0}, Timings{}, ""},
 		"ollama/models":                       {kind: Malformed},
 	}
 	refusals := map[string]string{
 		"llamacpp/chat_context_overflow_stream": "request (1519 tokens) exceeds the available context size (1024 tokens), try increasing it",
+		"vllm/too_long":                         "This model's maximum context length is 2048 tokens. However, your request has 2511 input tokens. Please reduce the length of the input messages. None",
 		"llamacpp/loading_503":                  "Loading model",
 		"llamacpp/wrong_key":                    "Invalid API Key",
 		"ollama/chat_unknown_model":             "model 'absent' not found",

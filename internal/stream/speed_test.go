@@ -17,12 +17,12 @@ import (
 type shape struct {
 	name string
 	api  *API
-	text string // " w" stands for the token, # for a counter and ~ for padding
+	text string // " w" stands for the token, # for a counter ~ for padding and ^ for spaces
 }
 
 func (s shape) event(i int) string {
 	words := []string{" the", `\n\n`, " naïve", ",", ` \"quoted`, " measurement", " of"}
-	return strings.NewReplacer(" w", words[i%len(words)], "#", fmt.Sprint(i+1), "~", "Zq8rT0pLm3Xc"[i%11:]).Replace(s.text)
+	return strings.NewReplacer(" w", words[i%len(words)], "#", fmt.Sprint(i+1), "~", "Zq8rT0pLm3Xc"[i%11:], "^", strings.Repeat(" ", i*7%16)).Replace(s.text)
 }
 
 func shapes(t testing.TB) []shape {
@@ -33,6 +33,11 @@ func shapes(t testing.TB) []shape {
 		{"openai/chat_tool", Chat, data(head + `{"tool_calls":[{"index":0,"function":{"arguments":" w"}}]}` + tail)},
 		{"other/chat_two_names", Chat, data(head + `{"reasoning":" w","reasoning_content":" w"}` + tail)},
 		{"openai/responses", Responses, typed("response.output_text.delta", `,"sequence_number":#,"item_id":"msg_68a1f0c2d3e48190b7a65c4d3e2f10980a1b2c3d4e5f6071","output_index":0,"content_index":0,"delta":" w","logprobs":[],"obfuscation":"~"`)},
+		{"anthropic/messages", Messages, "event: content_block_delta\n" + data(`{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":" w"}^}`)},
+		{"together/chat", Chat, data(`{"id":"8b43a5cf","object":"chat.completion.chunk","created":1798166609,"choices":[{"index":0,"text":" w","logprobs":null,"finish_reason":null,"seed":null,"delta":{"token_id":#,"role":"assistant","content":" w","tool_calls":null}}],"model":"m","usage":null}`)},
+		{"openrouter/chat_reasoning", Chat, data(head + `{"content":"","reasoning":" w","reasoning_details":[{"type":"reasoning.summary","summary":" w","index":0}]}` + tail)},
+		{"vllm/responses", Responses, typed("response.output_text.delta", `,"content_index":#,"delta":" w","item_id":"086b9fb5","logprobs":[],"output_index":0,"sequence_number":#`)},
+		{"google/gemini", Gemini, data(`{"candidates": [{"content": {"parts": [{"text": " w"}],"role": "model"},"index": 0}],"usageMetadata": {"promptTokenCount": 8,"candidatesTokenCount": #,"totalTokenCount": 1#,"promptTokensDetails": [{"modality": "TEXT","tokenCount": 8}]},"modelVersion": "m","responseId": "kT2vaPa"}`)},
 	}
 	token, sequence := regexp.MustCompile(`"(content|text|delta)":" \w+"`), regexp.MustCompile(`("sequence_number":)\d+`)
 	for _, server := range []string{"llamacpp/", "ollama/"} {
@@ -46,7 +51,7 @@ func shapes(t testing.TB) []shape {
 			}
 		}
 	}
-	require.Len(t, all, 12)
+	require.Len(t, all, 17)
 	return all
 }
 

@@ -16,6 +16,10 @@ type template struct {
 	data  []byte
 	holes []hole
 	event event
+	// closing is where the object's last brace and the spaces around it begin, or 0 if data must recur exactly.
+	closing int
+	// hasCounts says that the event's counts are stale: the matching event must be decoded for its own.
+	hasCounts bool
 }
 
 type hole struct {
@@ -30,7 +34,11 @@ const (
 	stringHole                 // a string that no decoder reads
 	idHole                     // the same, but constant within a reply: comparing it is faster than scanning it
 	numberHole                 // a whole number that no decoder reads
+	countHole                  // a running total of tokens, from 1 to maxCountDigits digits
 )
+
+// maxCountDigits keeps a count within MaxUsageTokens.
+const maxCountDigits = 8
 
 // maxTemplateBytes keeps long events, which do not recur, out of memory.
 const maxTemplateBytes = 2 << 10
@@ -75,12 +83,12 @@ func (t *template) match(name, data []byte) (text []byte, ok bool) {
 		}
 		from = h.end
 		var n int
-		if h.kind == numberHole {
+		if h.kind >= numberHole {
 			n = numberLen(data)
 		} else {
 			n = stringLen(data)
 		}
-		if n == 0 {
+		if n == 0 || h.kind == countHole && !isCount(data[:n]) {
 			return nil, false
 		}
 		if h.kind == textHole {
@@ -94,8 +102,24 @@ func (t *template) match(name, data []byte) (text []byte, ok bool) {
 		}
 		data = data[n:]
 	}
-	return text, bytes.Equal(data, t.data[from:])
+	if bytes.Equal(data, t.data[from:]) {
+		return text, true
+	}
+	// Anthropic pads each event with a random number of spaces.
+	n := closingOf(data)
+	return text, t.closing > 0 && n < len(data) && bytes.Equal(data[:n], t.data[from:t.closing])
 }
+
+// closingOf returns where a last brace and the spaces around it begin, or len(data) if it does not end in one.
+func closingOf(data []byte) int {
+	body, ok := bytes.CutSuffix(bytes.TrimRight(data, " "), []byte("}"))
+	if !ok {
+		return len(data)
+	}
+	return len(bytes.TrimRight(body, " "))
+}
+
+func isCount(number []byte) bool { return number[0] != '0' && len(number) <= maxCountDigits }
 
 // learn makes a template of data, which decoded to e, if one can stand in for the decoder.
 func (ts *templates) learn(name, data []byte, e *event) {
@@ -112,11 +136,14 @@ func (ts *templates) learn(name, data []byte, e *event) {
 		ts.next = new(template)
 	}
 	t := ts.next
-	t.holes = t.holes[:0]
+	t.holes, t.closing, t.hasCounts = t.holes[:0], 0, false
 	// Other data, such as [DONE] or a ping's, may not be JSON and has to recur exactly.
 	if len(data) > 0 && data[0] == '{' && !isKeepAlive(string(name)) {
 		if !t.findHoles(data, text) {
 			return
+		}
+		if n := closingOf(data); n < len(data) {
+			t.closing = n
 		}
 	} else if text != "" {
 		return
@@ -154,18 +181,22 @@ func (t *template) findHoles(data []byte, text string) bool {
 					return false
 				}
 				t.holes, found = append(t.holes, hole{i, i + n, textHole}), true
-			case depth == 1 && isUnreadKey(key) && bytes.HasSuffix(key, []byte("id")):
+			case depth == 1 && isUnreadKey(key) && bytes.EqualFold(key[len(key)-2:], []byte("id")):
 				t.holes = append(t.holes, hole{i, i + n, idHole})
 			case depth == 1 && isUnreadKey(key):
 				t.holes = append(t.holes, hole{i, i + n, stringHole})
 			}
-		case depth == 1 && isUnreadKey(key) && (c == '-' || isDigit(c)):
+		case (depth == 1 && isUnreadKey(key) || string(key) == "token_id" || isCountKey(key)) && (c == '-' || isDigit(c)):
 			n = bytes.IndexAny(data[i:], ",} \t\r\n")
 			if n <= 0 {
 				return false
 			}
-			if numberLen(data[i:]) == n {
+			switch {
+			case numberLen(data[i:]) != n:
+			case !isCountKey(key):
 				t.holes = append(t.holes, hole{i, i + n, numberHole})
+			case isCount(data[i : i+n]):
+				t.holes, t.hasCounts = append(t.holes, hole{i, i + n, countHole}), true
 			}
 		}
 		i += n
@@ -176,7 +207,7 @@ func (t *template) findHoles(data []byte, text string) bool {
 // isTextKey lists keys of whose string the decoders ask only whether it is empty.
 func isTextKey(key []byte) bool {
 	switch string(key) {
-	case "content", "text", "delta", "refusal", "reasoning", "reasoning_content", "thinking", "arguments", "partial_json":
+	case "content", "text", "delta", "refusal", "reasoning", "reasoning_content", "thinking", "summary", "arguments", "partial_json":
 		return true
 	}
 	return false
@@ -185,10 +216,15 @@ func isTextKey(key []byte) bool {
 // isUnreadKey lists top-level keys whose values change, and that no decoder may read.
 func isUnreadKey(key []byte) bool {
 	switch string(key) {
-	case "id", "created", "obfuscation", "sequence_number", "item_id":
+	case "id", "created", "obfuscation", "sequence_number", "item_id", "content_index", "responseId", "createTime":
 		return true
 	}
 	return false
+}
+
+// isCountKey matches the keys of running totals, which decide nothing but an event's counts.
+func isCountKey(key []byte) bool {
+	return bytes.HasSuffix(key, []byte("TokenCount")) || string(key) == "tokenCount"
 }
 
 // unquote returns the text of a valid JSON string: in place if it can, and otherwise in scratch.

@@ -10,7 +10,6 @@ import (
 // counts is usage as sent, before the parts are added up.
 type counts struct {
 	Usage
-	cacheWritten int
 	// cacheApart says that Input leaves out the tokens read from and written to the cache.
 	cacheApart     bool
 	cachedReported bool
@@ -21,7 +20,7 @@ func (c *counts) update(n *counts) {
 	c.Cached = cmp.Or(n.Cached, c.Cached)
 	c.Output = cmp.Or(n.Output, c.Output)
 	c.Reasoning = cmp.Or(n.Reasoning, c.Reasoning)
-	c.cacheWritten = cmp.Or(n.cacheWritten, c.cacheWritten)
+	c.CacheWrite = cmp.Or(n.CacheWrite, c.CacheWrite)
 	c.cacheApart = c.cacheApart || n.cacheApart
 	c.cachedReported = c.cachedReported || n.cachedReported
 }
@@ -29,10 +28,11 @@ func (c *counts) update(n *counts) {
 // total returns usage in which each whole includes its part.
 func (c counts) total() Usage {
 	u := c.Usage
-	if c.cacheApart {
-		u.Input += u.Cached + c.cacheWritten
+	if c.cacheApart || u.Input > 0 && max(u.Cached, u.CacheWrite) > u.Input {
+		u.Input += u.Cached + u.CacheWrite
 	}
 	u.Input, u.Cached = include(u.Input, u.Cached)
+	u.CacheWrite = min(u.CacheWrite, u.Input-u.Cached) // a token is billed once
 	u.Output, u.Reasoning = include(u.Output, u.Reasoning)
 	return u
 }
@@ -62,6 +62,22 @@ func (c *counts) cached(e *event, places ...*float64) {
 		if n != nil && c.Cached == 0 {
 			c.Cached, c.cachedReported = e.count(*n), true
 		}
+	}
+}
+
+// reconcile accounts for the tokens that only the server's total shows. They are the cache's if
+// the numbers match, and otherwise thinking, which is billed as output.
+func (c *counts) reconcile(total int) {
+	switch extra := total - c.Input - c.Output; {
+	case extra <= 0 || c.Input == 0:
+	case extra != c.Reasoning && extra == c.Cached+c.CacheWrite:
+		c.cacheApart = true
+	case c.Output == 0:
+		c.Output = extra
+	case extra >= c.Reasoning: // the reasoning that was itemized is part of it
+		c.Output, c.Reasoning = c.Output+extra, extra
+	default:
+		c.Output, c.Reasoning = c.Output+extra, c.Reasoning+extra
 	}
 }
 

@@ -12,4 +12,7 @@ type Price struct {
 	InputPerMtok       float64 `json:"input_per_mtok,omitempty"`
 	CachedInputPerMtok float64 `json:"cached_input_per_mtok,omitempty"`
 	OutputPerMtok      float64 `json:"output_per_mtok,omitempty"`
+	// CacheWritePerMtok is the whole price of input that is written to the server's cache.
+	// If it is unset, 1.25 times the input price is assumed, and a cost that rests on that is an estimate.
+	CacheWritePerMtok float64 `json:"cache_write_per_mtok,omitempty"`
 }

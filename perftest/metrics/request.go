@@ -18,7 +18,7 @@ type Request struct {
 	Due         time.Duration `json:"due"`                    // the schedule wanted it sent
 	Sent        time.Duration `json:"sent"`                   // it was handed to the client
 	First       time.Duration `json:"first,omitempty"`        // the first token came, if Events > 0
-	FirstAnswer time.Duration `json:"first_answer,omitempty"` // the first one past the reasoning, if Answered
+	FirstAnswer time.Duration `json:"first_answer,omitempty"` // the answer began, if Answered
 	Done        time.Duration `json:"done"`                   // it finished, failed or was cancelled
 
 	// CapWait is the part of Sent - Due spent under the scenario's cap on requests in flight.
@@ -38,8 +38,8 @@ type Request struct {
 	SilenceAt    time.Duration `json:"silence_at,omitempty"`
 	SilenceAfter int           `json:"silence_after,omitempty"`
 
-	// Token counts are the server's, unless marked as estimated. InputTokens includes CachedTokens.
-	// OutputTokens includes HiddenTokens: reasoning that was billed but never streamed.
+	// Token counts are the server's, unless marked as estimated. InputTokens includes CachedTokens and CacheWriteTokens.
+	// OutputTokens includes HiddenTokens: reasoning that was billed but never streamed, and tokens with no text before First.
 	InputTokens  int `json:"input_tokens,omitempty"`
 	CachedTokens int `json:"cached_tokens,omitempty"`
 	OutputTokens int `json:"output_tokens,omitempty"`
@@ -53,9 +53,11 @@ type Request struct {
 	TextBytes   int32 `json:"text_bytes,omitempty"`
 	FirstBytes  int32 `json:"first_bytes,omitempty"`
 	FirstEvents int32 `json:"first_events,omitempty"`
+	// CacheWriteTokens counts the input that the server billed as written to its cache.
+	CacheWriteTokens int32 `json:"cache_write_tokens,omitempty"`
 
 	CachedUnknown   bool `json:"cached_unknown,omitempty"`   // the server gave no count of cached tokens, not even 0
-	Answered        bool `json:"answered,omitempty"`         // content or a tool call was streamed
+	Answered        bool `json:"answered,omitempty"`         // a tool call, or text besides reasoning and white space, was streamed
 	InputEstimated  bool `json:"input_estimated,omitempty"`  // the server gave no input count
 	OutputEstimated bool `json:"output_estimated,omitempty"` // the server gave no output count
 	Cancelled       bool `json:"cancelled,omitempty"`        // its user left mid-reply, as the scenario asked
@@ -90,7 +92,7 @@ func defined[T time.Duration | float64](v T, ok bool) (T, bool) {
 // TTFT is the time to the first token of any kind.
 func (q *Request) TTFT() (time.Duration, bool) { return defined(q.First-q.Due, q.streamed()) }
 
-// TTFAnswer is the time to the first token that is not reasoning.
+// TTFAnswer is the time to the first token that is neither reasoning nor only white space.
 func (q *Request) TTFAnswer() (time.Duration, bool) {
 	return defined(q.FirstAnswer-q.Due, q.streamed() && q.Answered)
 }

@@ -1,0 +1,84 @@
+package stream
+
+import (
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const twoVectors = `{"model":"a \"embedding\": [\\","data":[{"object":"embedding","embedding" : [ -1.5e-3,
+	2 ]},{"embedding":"AAC\/Pw==","object":"embedding","index":1}],"usage":{"prompt_tokens":7}}`
+
+func TestEmbeddingsRequests(t *testing.T) {
+	got, err := Encode(Embeddings, request(t, `"max_tokens":9,"messages":[{"role":"user","content":"a"},{"role":"user","content":"b"}]`), Options{Model: "m", Stream: true})
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"model":"m","input":["a","b"]}`, string(got))
+
+	for fields, want := range map[string]string{
+		hello + `,"temperature":1`: "temperature", agent: "an image",
+		`"messages":[{"role":"user"}]`: "it is empty", `"messages":[{"role":"assistant","content":"a"}]`: "a conversation",
+	} {
+		_, err := Encode(Embeddings, request(t, fields), Options{})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestEmbeddingsReplies(t *testing.T) {
+	for i := 1; i < len(twoVectors); i++ {
+		require.Equal(t, Reply{Done: 2, Usage: Usage{Input: 7}}, parse(Embeddings, nil, twoVectors[:i], twoVectors[i:]), "split at %d", i)
+		require.Equal(t, Truncated, kindOf(parse(Embeddings, nil, twoVectors[:i])), "cut at %d", i)
+	}
+	for vector, want := range map[string]Kind{
+		`[[1],[2]]`: "", `[]`: Malformed, `""`: Malformed, `null`: Malformed, `5`: Malformed, `[1,null]`: Malformed, `[NaN]`: Malformed, `[true]`: Malformed, `"not base64"`: Malformed,
+	} {
+		assert.Equal(t, want, kindOf(parse(Embeddings, nil, `{"data":[{"embedding":`+vector+`}]}`)), vector)
+	}
+	for body, want := range map[string]Kind{`{"data":[]}`: Empty, `{"error":{"message":"no"}}`: InStream, `{"data":[{"Embedding":[]}]}`: Malformed} {
+		assert.Equal(t, want, kindOf(parse(Embeddings, nil, body)), body)
+	}
+
+	var p Parser
+	p.Reset(Embeddings, "", ReadOptions{Inputs: 3})
+	p.Feed([]byte(twoVectors), 1)
+	assert.Equal(t, &Error{Malformed, "the reply has 2 vectors for 3 inputs"}, p.Close(nil).Err)
+}
+
+// fullBatch returns a function that reads 2,048 vectors of 3,072 floats, as a client's reads would deliver them, and the body's size.
+func fullBatch() (read func() Reply, size int) {
+	item := []byte(`{"object":"embedding","index":1000,"embedding":[` + strings.Repeat("-0.012345678,", 3071) + `0.5]},`)
+	return func() Reply {
+		var p Parser
+		p.Reset(Embeddings, "", ReadOptions{Inputs: 2048})
+		p.Feed([]byte(`{"data":[`), 1)
+		for range 2047 {
+			for i := 0; i < len(item); i += 4096 {
+				p.Feed(item[i:min(i+4096, len(item))], 1)
+			}
+		}
+		p.Feed(item[:len(item)-1], 1)
+		p.Feed([]byte(`]}`), 1)
+		return p.Close(nil)
+	}, 2048 * len(item)
+}
+
+func TestVectorsAreNotKept(t *testing.T) {
+	read, size := fullBatch()
+	require.Greater(t, size, MaxPlainBytes)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	require.Nil(t, read().Err)
+	runtime.ReadMemStats(&after)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2<<20))
+}
+
+func BenchmarkEmbeddings(b *testing.B) {
+	read, size := fullBatch()
+	b.ReportAllocs()
+	b.SetBytes(int64(size))
+	for b.Loop() {
+		require.Nil(b, read().Err)
+	}
+}
