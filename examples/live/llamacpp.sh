@@ -11,8 +11,16 @@ source "$(dirname "$0")/server.sh"
 conda_install llama.cpp 9222
 write_model
 # One thread leaves a core to the client. The four slots share the context.
-start "$bin/llama-server" -m "$run/tiny.gguf" --alias tiny --host 127.0.0.1 --port 0 \
-	--offline --no-ui -t 1 -c 4096 -np 4 --metrics
+llama=("$bin/llama-server" -m "$run/tiny.gguf" --alias tiny --host 127.0.0.1 --port 0
+	--offline --no-ui -t 1 -c 4096 -np 4 --metrics)
+start "${llama[@]}"
 
 export LIVE_SERVER=llama.cpp PERFTEST_METRICS_URL=/metrics
 go_test "$@"
+
+if (($# == 0)); then
+	stop "$server"
+	start "${llama[@]}" --embeddings --pooling mean
+	unset PERFTEST_METRICS_URL # its counters leave embeddings out
+	api=embeddings go_test ./examples/live -run Embeddings
+fi

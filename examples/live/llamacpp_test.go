@@ -1,6 +1,7 @@
 package live
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,12 +13,14 @@ import (
 	"testing"
 	"time"
 
+	openai "github.com/sashabaranov/go-openai"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamslo/streamslo/assertions"
 	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/perftest"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // llamaCPP returns the server of llamacpp.sh. These tests hold what was measured
@@ -158,4 +161,32 @@ func counters(t *testing.T, server perftest.Endpoint) tokens {
 		return n
 	}
 	return tokens{counter("prompt_tokens_total"), counter("tokens_predicted_total")}
+}
+
+func TestEmbeddingsCountsEqualTheTokenizers(t *testing.T) {
+	server := llamaCPP(t)
+	if server.API != perftest.Embeddings {
+		t.Skip("needs the server that has --embeddings")
+	}
+	texts := []string{"a fast server", "the first token from a slow stream", "red"}
+	var batch openai.ChatCompletionRequest
+	want := 0
+	for _, text := range texts {
+		batch.Messages = append(batch.Messages, openai.ChatCompletionMessage{Role: openai.ChatMessageRoleUser, Content: text})
+		want += tokenize(t, server, text)
+	}
+	r := perftest.Run(t, server, perftest.Scenario{Load: perftest.Users(1), Workload: fixtures.Requests(batch), Requests: 1}, assertions.NoWarnings(metrics.WarningSlowGenerator))
+	t.Logf("measured %d input tokens, the server's tokenizer %d", r.Requests[0].InputTokens, want)
+	assert.Equal(t, want, r.Requests[0].InputTokens)
+}
+
+func tokenize(t *testing.T, server perftest.Endpoint, text string) int {
+	t.Helper()
+	body := strings.NewReader(fmt.Sprintf(`{"content": %q, "add_special": true}`, text))
+	resp, err := (&http.Client{Timeout: time.Minute}).Post(strings.TrimSuffix(server.URL, "/v1")+"/tokenize", "application/json", body)
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	var reply struct{ Tokens []int }
+	require.NoError(t, json.NewDecoder(resp.Body).Decode(&reply))
+	return len(reply.Tokens)
 }

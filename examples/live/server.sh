@@ -11,6 +11,7 @@ cd "$root"
 run=$(mktemp -d "$cache/run.XXXXXX")
 server=
 client=
+api=
 
 die() {
 	echo "${0##*/}: $*" >&2
@@ -79,13 +80,13 @@ start() {
 	die "the server did not listen within two minutes"
 }
 
-# go_test [ARGS...] runs go test against the server: ./examples/live, unless ARGS say otherwise.
+# go_test [ARGS...] runs go test against the server: ./examples/live, unless ARGS say otherwise. $api, if set, names the API.
 go_test() {
 	(($# > 0)) || set -- ./examples/live
 	# Settings that were meant for another endpoint, such as its key, must not apply here.
-	unset PERFTEST_API_KEY PERFTEST_API PERFTEST_HEADERS PERFTEST_BODY PERFTEST_LIMIT_FIELD PERFTEST_AZURE_API_VERSION
+	unset PERFTEST_API_KEY PERFTEST_API PERFTEST_HEADERS PERFTEST_BODY PERFTEST_LIMIT_FIELD PERFTEST_AZURE_API_VERSION PERFTEST_CACHE_CONTROL
 	set -m # in the background, or a signal would wait for the tests to end
-	PERFTEST_URL=http://$address PERFTEST_MODEL=tiny PERFTEST_REQUIRE_LIVE=1 go test -count=1 -v "$@" </dev/null &
+	PERFTEST_URL=http://$address PERFTEST_API=$api PERFTEST_MODEL=tiny PERFTEST_REQUIRE_LIVE=1 go test -count=1 -v "$@" </dev/null &
 	client=$!
 	set +m
 	wait "$client"
