@@ -79,3 +79,8 @@ func ExampleInputTokens() {
 	fmt.Println(assertions.InputTokens().Max().AtMost(2000).Check(result).Status)
 	// Output: pass
 }
+
+func ExampleCostPerRequest() {
+	// With Endpoint.Upstreams, both count every call that the service made to a model.
+	assertions.Assert(t, result, assertions.CostPerRequest().AtMost(0.02), assertions.UpstreamCallsPerRequest().AtMost(2))
+}

@@ -47,3 +47,10 @@ func CostPerMtokIn() Stat[float64] { return total(measure.CostPerMtokIn) }
 
 // MtokPerDollar is the millions of output tokens that a dollar of the bill bought. It needs a price.
 func MtokPerDollar() Stat[float64] { return total(measure.MtokPerDollar) }
+
+// CostPerRequest is the run's bill in dollars over the requests that did not fail. It needs a price.
+// With Endpoint.Upstreams, the bill is for every call that the service made to a model.
+func CostPerRequest() Stat[float64] { return total(measure.CostPerRequest) }
+
+// UpstreamCallsPerRequest is the calls that the service made to its Endpoint.Upstreams, retries included, over all requests.
+func UpstreamCallsPerRequest() Stat[float64] { return total(measure.UpstreamCalls) }

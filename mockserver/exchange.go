@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/scene"
 	"github.com/streamslo/streamslo/internal/turn"
 	"github.com/streamslo/streamslo/mockserver/internal/wire"
 )
@@ -252,4 +253,7 @@ func (x *exchange) close(how outcome) {
 		r.Ended, r.Cancelled, r.OutputTokens = time.Now(), how == cancelled, int(r.tokens.Load())
 		x.journal.stats.end(&r.Entry, x.firstToken, how, x.reply.AtLimit)
 	})
+	if r := x.record; how == finished || r.OutputTokens > 0 {
+		scene.CountTokens(x.ctx, r.InputTokens, r.OutputTokens)
+	}
 }

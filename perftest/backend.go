@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	openai "github.com/sashabaranov/go-openai"
@@ -21,12 +24,36 @@ type Backend interface {
 	Generate(ctx context.Context, call Call) (Reply, error)
 }
 
-// A Call is one request to a [Backend].
+// A Call is one request to a [Backend] or a [Route].
 type Call struct {
-	// Chat has the endpoint's Model, and the length limit in both MaxTokens and MaxCompletionTokens.
+	// Chat has the model's name, and the length limit in both MaxTokens and MaxCompletionTokens.
 	Chat openai.ChatCompletionRequest
 	// Emit notes that output has just arrived. Call it at once, and not after Generate has returned.
 	Emit func(Token)
+	// Conversation is the same in every turn of one conversation, and differs within a run. It is negative in the warm-up.
+	// Turn counts from 0, and Part names the kind of traffic.
+	Conversation, Turn int
+	Part               string
+	// Header holds the request's own headers. What [Route.Encode] adds to it is sent too.
+	Header http.Header
+}
+
+// Prompt returns the text of the last user message.
+func (c Call) Prompt() string {
+	for _, m := range slices.Backward(c.Chat.Messages) {
+		if m.Role == openai.ChatMessageRoleUser {
+			texts := []string{m.Content}
+			for _, part := range m.MultiContent {
+				texts = append(texts, part.Text)
+			}
+			return strings.Join(slices.DeleteFunc(texts, func(s string) bool { return s == "" }), "\n")
+		}
+	}
+	return ""
+}
+
+func newCall(r *client.Request, emit func(Token)) Call {
+	return Call{Chat: r.Chat, Emit: emit, Conversation: r.Conversation, Turn: r.Turn, Part: r.Part, Header: r.Header}
 }
 
 // A Token is one piece of streamed output. One with no Text is ignored.
@@ -62,8 +89,8 @@ func generateFunc(b Backend) client.GenerateFunc {
 	if b == nil {
 		return nil
 	}
-	return func(ctx context.Context, chat openai.ChatCompletionRequest, emit func(string, bool)) (client.BackendReply, error) {
-		reply, err := b.Generate(ctx, Call{Chat: chat, Emit: func(t Token) { emit(t.Text, t.Reasoning) }})
+	return func(ctx context.Context, r *client.Request, emit func(string, bool)) (client.BackendReply, error) {
+		reply, err := b.Generate(ctx, newCall(r, func(t Token) { emit(t.Text, t.Reasoning) }))
 		if status, ok := errors.AsType[*StatusError](err); ok {
 			err = errors.Join(err, (*client.StatusError)(status))
 		}

@@ -74,6 +74,12 @@ type Endpoint struct {
 
 	// Backend, if set, is called in place of HTTP.
 	Backend Backend
+	// Route, if set, is the service's own API, and takes the place of API.
+	Route *Route
+	// Upstreams are the models that the service calls, each from [Meter]. Costs, spend and budgets are then those of
+	// the calls to them, each at its own Price, and this endpoint's Price is not used. To price several
+	// models behind one meter, list it again with another Model and Price. The first takes the models that are not listed.
+	Upstreams []Endpoint
 	// Live marks a Backend or a loopback address that is outside the test's control. It then gets the rules
 	// of any live endpoint: the run needs -count=1, is under the environment's budget, and takes turns by its URL.
 	Live bool
@@ -94,10 +100,15 @@ func (e Endpoint) String() string {
 func (e Endpoint) GoString() string { return "perftest.Endpoint(" + e.String() + ")" }
 
 func (e Endpoint) internal() *gate.Endpoint {
+	var upstreams []gate.Endpoint
+	for _, u := range e.Upstreams {
+		u.Upstreams = nil
+		upstreams = append(upstreams, *u.internal())
+	}
 	return &gate.Endpoint{
 		URL: e.URL, Model: e.Model, APIKey: e.APIKey, API: int(e.API), Client: e.Client, Price: e.Price, Budget: budget.Amount(e.Budget),
 		Header: e.Header, Body: e.Body, LimitField: e.LimitField, NoStream: e.NoStream, AzureAPIVersion: e.AzureAPIVersion,
 		MetricsURL: e.MetricsURL, ReadyTimeout: e.ReadyTimeout, CountTokens: e.CountTokens, Backend: generateFunc(e.Backend),
-		CacheControl: e.CacheControl, Live: e.Live, Origin: e.origin,
+		CacheControl: e.CacheControl, Route: e.Route.internal(), Upstreams: upstreams, Live: e.Live, Origin: e.origin,
 	}
 }

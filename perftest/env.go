@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/testnet"
 )
 
 // FromEnv returns the live endpoint that the environment describes. With no PERFTEST_URL it skips
@@ -32,9 +33,12 @@ func FromEnv(t testing.TB) Endpoint {
 	case e.URL == "":
 		t.Skip("no live endpoint: set PERFTEST_URL to run this test")
 	}
+	usedFromEnv.Add(t, true)
 	return Endpoint{
 		URL: e.URL, Model: e.Model, APIKey: e.APIKey, API: API(e.API), Price: e.Price, Header: e.Header, Body: e.Body,
 		LimitField: e.LimitField, AzureAPIVersion: e.AzureAPIVersion, MetricsURL: e.MetricsURL, ReadyTimeout: e.ReadyTimeout,
 		CacheControl: e.CacheControl, origin: e.Origin,
 	}
 }
+
+var usedFromEnv testnet.Scope[bool]

@@ -2,14 +2,17 @@ package perftest_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/examples/gateway"
 	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
@@ -162,4 +165,67 @@ func ExampleStatusError() {
 	r, _ := perftest.Measure(context.Background(), perftest.Endpoint{Backend: sdk{}}, once)
 	fmt.Println(r.Requests[0].Failure)
 	// Output: rate-limited 429: slow down
+}
+
+func ExampleRoute() {
+	stack := func(t testing.TB) perftest.Endpoint {
+		app := perftest.Serve(t, http.NotFoundHandler()) // your service
+		app.Route = &perftest.Route{
+			Path:   "/api/chat",
+			Encode: func(c perftest.Call) ([]byte, error) { return json.Marshal(map[string]string{"question": c.Prompt()}) },
+			Decode: func(name string, data []byte) (perftest.Event, error) {
+				var e struct{ Delta string }
+				err := json.Unmarshal(data, &e)
+				return perftest.Event{Text: e.Delta, Done: name == "done"}, err
+			},
+		}
+		return app
+	}
+	perftest.Run(t, perftest.Simulated(stack), fixtures.Chat(), assertions.TTFT().P(90).AtMost(time.Second))
+}
+
+func ExampleMeter() {
+	stack := func(t testing.TB) perftest.Endpoint {
+		model := perftest.Serve(t, mockserver.New(fixtures.HostedProfile())) // or perftest.FromEnv(t), on the real clock
+		model.Price = perftest.Price{InputPerMtok: 2.50, OutputPerMtok: 10}
+		model = perftest.Meter(t, model)
+
+		app := perftest.Serve(t, gateway.New(model.URL, model.Client))
+		app.Upstreams = []perftest.Endpoint{model}
+		return app
+	}
+	perftest.Run(t, perftest.Simulated(stack), fixtures.Chat(),
+		assertions.CostPerRequest().AtMost(0.01), assertions.UpstreamCallsPerRequest().AtMost(1))
+}
+
+func ExampleIntercept() {
+	stack := func(t testing.TB) perftest.Endpoint {
+		perftest.Intercept(t, "llm.example.com", perftest.Serve(t, mockserver.New(fixtures.HostedProfile())))
+		return perftest.Serve(t, gateway.New("https://llm.example.com", http.DefaultClient))
+	}
+	perftest.Run(t, perftest.Simulated(stack), fixtures.Chat())
+}
+
+func ExampleListen() {
+	stack := func(t testing.TB) perftest.Endpoint {
+		listener, app := perftest.Listen(t)
+		server := &http.Server{Handler: mockserver.New(fixtures.HostedProfile())} // or any server that takes a net.Listener
+		go func() { _ = server.Serve(listener) }()
+		t.Cleanup(func() { _ = server.Close() })
+		return app
+	}
+	perftest.Run(t, perftest.Simulated(stack), fixtures.Chat())
+}
+
+func ExampleEndpoint_DialContext() {
+	stack := func(t testing.TB) perftest.Endpoint {
+		model := perftest.Serve(t, mockserver.New(fixtures.HostedProfile()))
+		client := &http.Client{Transport: &http.Transport{DialContext: model.DialContext}}
+		return perftest.Serve(t, gateway.New("http://llm.example.com", client))
+	}
+	perftest.Run(t, perftest.Simulated(stack), fixtures.Chat())
+}
+
+func ExampleAllowGoroutines() {
+	perftest.AllowGoroutines(t, "go-cache.(*janitor).Run")
 }

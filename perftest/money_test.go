@@ -128,3 +128,17 @@ func TestAReportDirectoryIsCheckedBeforeTheFirstRequest(t *testing.T) {
 	assert.Contains(t, seen.String(), "set PERFTEST_REPORT_DIR to a writable directory")
 	assert.Zero(t, b.calls.Load())
 }
+
+func TestAnHourlyBudgetRunsOutWhileNothingIsSent(t *testing.T) {
+	s := scenario(perftest.Users(1).Think(time.Hour), 2, 1)
+	s.Timeout = time.Second
+	r, _ := try(t, mock(steady, priced(perftest.Price{PerHour: 3600}), budgeted(perftest.Budget{USD: 10})), s)
+	assert.Equal(t, metrics.IncompleteBudget, r.IncompleteReason)
+	assert.InDelta(t, 10, r.Spend.USD, 1e-6)
+}
+
+func TestUsageBelowWhatWasStreamedIsNotBelieved(t *testing.T) {
+	r := perftest.Run(t, behind(steady, claiming(1)), oneRequest(100))
+	assert.Equal(t, []metrics.WarningKind{metrics.WarningUndercounted}, r.WarningKinds)
+	assert.Equal(t, 120, r.Spend.Tokens)
+}

@@ -153,7 +153,10 @@ func TestEmbeddings(t *testing.T) {
 		assert.Equal(t, metrics.Spend{USD: 0.002, Requests: 10, Tokens: 1000}, r.Spend)
 		for _, slo := range []perftest.SLO{a.TTFT().Max().AtMost(time.Hour), a.OutputTokensPerSec().AtLeast(1), a.CostPerMtokOut().AtMost(1)} {
 			assert.Equal(t, metrics.Inconclusive, slo.Check(r).Status)
+			assert.Contains(t, slo.Check(r).Detail, "the embeddings API has none")
 		}
+		assert.Equal(t, "$2", a.CostPerMtokIn().AtMost(3).Check(r).Got)
+		assert.Equal(t, metrics.Inconclusive, a.OutputTokens().Max().AtMost(5).Check(r).Status)
 	}
 }
 

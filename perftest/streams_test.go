@@ -76,6 +76,7 @@ func TestProviderCases(t *testing.T) {
 			assert.Equal(t, time.Duration(*c.Want.Answer*1e6), read(t, r, a.TTFAnswer().Max()))
 		}
 		if c.Want.USD != nil {
+			assert.Equal(t, r.Requests[0].CacheWriteTokens > 0, strings.HasPrefix(a.CostPerMtokOut().AtMost(1e9).Check(r).Got, "~"))
 			assert.InDelta(t, *c.Want.USD, r.Spend.USD, 1e-12)
 			assert.InDelta(t, *c.Want.USD, read(t, r, a.CostPerMtokOut())*float64(c.Want.Tokens)/1e6, 1e-12)
 		}

@@ -43,7 +43,7 @@ func newGate() *gate.Gate {
 // begin starts a call. End it after use.
 func begin(t testing.TB) *testCall {
 	c := &testCall{gate: newGate(), ctx: t.Context(), cancel: func() {}}
-	c.gate.Test = callsite.Of(t)
+	c.gate.Test, c.gate.UsedFromEnv = callsite.Of(t), len(usedFromEnv.Values(t)) > 0
 	c.reportTo(t)
 	// go test runs each package in its own directory, and their reports belong together.
 	if dir := &c.gate.Env.ReportDir; *dir != "" && !filepath.IsAbs(*dir) {

@@ -1,6 +1,10 @@
 package perftest
 
-import openai "github.com/sashabaranov/go-openai"
+import (
+	"net/http"
+
+	openai "github.com/sashabaranov/go-openai"
+)
 
 // A Workload makes the requests of a run. Package fixtures has ready ones.
 //
@@ -34,8 +38,8 @@ type Draw struct {
 
 // A Request is one call to the model.
 type Request struct {
-	// Chat is translated for the endpoint's API. The endpoint decides the model and whether to
-	// stream. MaxTokens and MaxCompletionTokens both mean the length limit.
+	// Chat is translated for the endpoint's API. The endpoint decides whether to stream, and Chat.Model
+	// is sent only if the endpoint has no model. MaxTokens and MaxCompletionTokens both mean the length limit.
 	Chat openai.ChatCompletionRequest
 	// Part names the kind of traffic, for SLOs that are scoped to it.
 	Part string
@@ -44,4 +48,7 @@ type Request struct {
 	InputTokens int
 	// Turns is the number of requests in the conversation. It is read on turn 0, and 0 means 1.
 	Turns int
+	// Model and Header, if set, overrule the endpoint's for this request.
+	Model  string
+	Header http.Header
 }

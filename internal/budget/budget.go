@@ -99,9 +99,10 @@ type Account struct {
 	tokens measure.Tokens // whole numbers add up the same in any order
 	sent   int
 	// extra is the most by which a request has passed its own worst case. It is added to every later reservation.
-	extra  Reservation
-	opened time.Time
-	billed time.Duration // the time that has been charged by the hour
+	extra   Reservation
+	opened  time.Time
+	billed  time.Duration // the time that has been charged by the hour
+	stopped bool
 }
 
 // Open starts an account. Nil ledgers are ignored. timeout is the longest that a request can take.
@@ -208,7 +209,7 @@ func (a *Account) Settle(h Hold, used measure.Tokens) error {
 }
 
 func (a *Account) billTime() {
-	if a.price.PerHour == 0 {
+	if a.price.PerHour == 0 || a.stopped {
 		return
 	}
 	elapsed := time.Since(a.opened)
@@ -225,4 +226,30 @@ func (a *Account) Spent() Amount {
 	a.billTime()
 	usd := a.tokens.Cost(a.price) + a.price.PerHour*a.billed.Hours()
 	return Amount{USD: usd, Requests: a.sent, Tokens: a.tokens.Input + a.tokens.Output}
+}
+
+// Tokens are those that have been charged so far.
+func (a *Account) Tokens() measure.Tokens {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.tokens
+}
+
+// StopClock ends the charge by the hour.
+func (a *Account) StopClock() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.billTime()
+	a.stopped = true
+}
+
+// Lasts is how long the dollars that are left pay for at an hourly price, with the error for when they are gone. That is nil if they never are.
+func (a *Account) Lasts() (left time.Duration, err error) {
+	for _, l := range a.ledgers {
+		hours := (l.Limit.USD - l.Drawn().USD) / a.price.PerHour
+		if d := time.Duration(hours * float64(time.Hour)); l.Limit.USD > 0 && a.price.PerHour > 0 && hours < 1e6 && (err == nil || d < left) {
+			left, err = d, fmt.Errorf("the budget ran out (%s is used by the hour): raise %s, or shorten the run", measure.Dollars.Format(l.Limit.USD), l.Name)
+		}
+	}
+	return left, err
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,7 +21,7 @@ type Backend struct {
 }
 
 // A GenerateFunc makes one reply, and calls emit for each token as it arrives.
-type GenerateFunc func(ctx context.Context, chat openai.ChatCompletionRequest, emit func(text string, reasoning bool)) (BackendReply, error)
+type GenerateFunc func(ctx context.Context, r *Request, emit func(text string, reasoning bool)) (BackendReply, error)
 
 // BackendReply has the fields of perftest.Reply, which documents them.
 type BackendReply struct {
@@ -32,11 +31,10 @@ type BackendReply struct {
 }
 
 // Encode implements [Sender]. The JSON is never sent: budgets use its size.
-func (b Backend) Encode(chat *openai.ChatCompletionRequest, _ bool) (Body, error) {
-	limit := stream.Limit(chat)
-	chat.Model, chat.MaxTokens, chat.MaxCompletionTokens = cmp.Or(b.Model, chat.Model), limit, limit
-	encoded, err := json.Marshal(chat)
-	return Body{JSON: encoded, chat: chat}, err
+func (b Backend) Encode(r *Request) (Body, error) {
+	r = r.forUser(b.Model)
+	encoded, err := json.Marshal(&r.Chat)
+	return Body{JSON: encoded, request: r}, err
 }
 
 // Preconnect does nothing: any connections are the user's.
@@ -58,7 +56,7 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	var finder stream.AnswerFinder
 	first := stream.FirstArrival{Gap: call.BurstGap}
 
-	reply, err := b.Generate(ctx, *call.Body.chat, func(text string, isReasoning bool) {
+	reply, err := b.Generate(ctx, call.Body.request, func(text string, isReasoning bool) {
 		mu.Lock()
 		defer mu.Unlock()
 		if over || text == "" {

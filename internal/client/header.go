@@ -1,6 +1,7 @@
 package client
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"regexp"
@@ -16,15 +17,13 @@ func headerChoices(cfg Config) []http.Header {
 	}
 	names := cfg.API.KeyHeaders
 	if cfg.AzureVersion != "" {
-		names = []string{"Api-Key"}
+		names = []string{azureKeyHeader}
 	}
 	with := func(names ...string) http.Header {
 		h := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"streamslo"}}
 		maps.Copy(h, cfg.API.Header)
 		for _, name := range names {
-			if h.Set(name, cfg.Key); name == "Authorization" {
-				h.Set(name, "Bearer "+cfg.Key)
-			}
+			setKey(h, name, cfg.Key)
 		}
 		maps.Copy(h, own)
 		return h
@@ -44,6 +43,14 @@ func headerChoices(cfg Config) []http.Header {
 	return choices
 }
 
+const azureKeyHeader = "Api-Key"
+
+func setKey(h http.Header, name, key string) {
+	if h.Set(name, key); name == "Authorization" {
+		h.Set(name, "Bearer "+key)
+	}
+}
+
 // tooManyKeys matches a complaint that a request had more than one credential. One about a wrong key must not match.
 var tooManyKeys = regexp.MustCompile(`(?i)\b(both|multiple|(only|exactly|more than) one)\b.*(auth|key|credential)|(auth|key|credential).*\bnot both\b`)
 
@@ -58,4 +65,24 @@ func (c *HTTP) refusedHeaders(choice int32, e *StatusError) bool {
 	}
 	c.headerChoice.CompareAndSwap(choice, choice+1)
 	return true
+}
+
+var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+
+// FitsHeader reports whether a value can be sent in a header.
+func FitsHeader(value string) bool {
+	return !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f })
+}
+
+// CheckHeader reports a header that cannot be sent, without quoting a value. field is the setting that holds it.
+func CheckHeader(field string, h http.Header) error {
+	for name, values := range h {
+		if !headerName.MatchString(name) {
+			return fmt.Errorf("%s has a name that is not valid: use letters, digits and hyphens", field)
+		}
+		if !FitsHeader(strings.Join(values, "")) {
+			return fmt.Errorf("%s %s has a line break or other control character: remove it", field, name)
+		}
+	}
+	return nil
 }

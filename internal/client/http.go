@@ -2,12 +2,11 @@ package client
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"sync"
 	"sync/atomic"
-
-	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/streamslo/streamslo/internal/stream"
 )
@@ -30,6 +29,9 @@ type Config struct {
 	NoStream     bool
 	CacheControl bool
 	HTTP         *http.Client // may be nil
+	// Route, if set, is where a service's own API is below URL, and EncodeRoute makes its bodies.
+	Route       *url.URL
+	EncodeRoute func(*Request) ([]byte, error)
 	// Redial allows a request to be sent again when its reused connection proves dead.
 	Redial bool
 }
@@ -66,25 +68,39 @@ func NewHTTP(cfg Config) *HTTP {
 // SetModel names the model for later requests. Call it before any is sent.
 func (c *HTTP) SetModel(model string) {
 	c.cfg.Model = model
-	c.target = c.resolve(c.cfg.API.Operation(model, !c.cfg.NoStream))
+	if c.target = c.operationURL(c.cfg.API, model, !c.cfg.NoStream); c.cfg.Route != nil {
+		c.target = c.join(c.givenPath()+c.cfg.Route.EscapedPath(), c.cfg.Route.RawQuery)
+	}
 }
 
 // Close closes every connection that the client opened.
 func (c *HTTP) Close() { c.conns.close() }
 
 // Encode implements [Sender].
-func (c *HTTP) Encode(chat *openai.ChatCompletionRequest, inConversation bool) (Body, error) {
-	b := Body{InputOnly: c.cfg.API.InputOnly, chat: chat, inConversation: inConversation, renamedLimit: c.ResentFor(RefusedLimit)}
-	o := stream.Options{Model: c.cfg.Model, Stream: !c.cfg.NoStream, LimitField: c.cfg.LimitField, Extra: c.cfg.Extra}
+func (c *HTTP) Encode(r *Request) (b Body, err error) {
+	if err := CheckHeader("Request.Header", r.Header); err != nil {
+		return b, err
+	}
+	if c.cfg.Route != nil {
+		b = Body{request: r.forUser(c.cfg.Model), url: c.target}
+		if b.JSON, err = c.cfg.EncodeRoute(b.request); err != nil {
+			return b, fmt.Errorf("Route.Encode: %w", err)
+		}
+		return b, CheckHeader("Call.Header", b.request.Header)
+	}
+	b = Body{InputOnly: c.cfg.API.InputOnly, request: r, url: c.target, renamedLimit: c.ResentFor(RefusedLimit)}
+	o := stream.Options{Model: r.model(c.cfg.Model), Stream: !c.cfg.NoStream, LimitField: c.cfg.LimitField, Extra: c.cfg.Extra}
+	if o.Model != c.cfg.Model {
+		b.url = c.operationURL(c.cfg.API, o.Model, o.Stream)
+	}
 	if b.renamedLimit {
 		o.LimitField = MaxCompletionTokens
 	}
 	if c.cfg.CacheControl {
-		if o.Cache = stream.CacheSystem; inConversation {
+		if o.Cache = stream.CacheSystem; r.Turns > 1 {
 			o.Cache = stream.CacheHistory
 		}
 	}
-	var err error
-	b.JSON, err = stream.Encode(c.cfg.API, chat, o)
+	b.JSON, err = stream.Encode(c.cfg.API, &r.Chat, o)
 	return b, err
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/streamslo/streamslo/internal/text"
 )
@@ -122,4 +123,42 @@ func (s *Secrets) addValue(v any, secret bool) {
 			s.addValue(item, secret || secretField.MatchString(name))
 		}
 	}
+}
+
+// mostRequestSecrets bounds the values that RequestSecrets keeps, as a header may differ in every request.
+const mostRequestSecrets = 256
+
+// RequestSecrets gathers the secrets in requests' own headers: a gateway may echo one tenant's key to another.
+// The zero value is ready, and it is safe for concurrent use.
+type RequestSecrets struct {
+	mu      sync.RWMutex
+	seen    map[[2]string]bool
+	secrets Secrets
+}
+
+// Add notes the header of a request that is about to be sent.
+func (s *RequestSecrets) Add(r *Request) {
+	if len(r.Header) == 0 {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, values := range r.Header {
+		if key := [2]string{name, strings.Join(values, ",")}; !s.seen[key] && len(s.seen) < mostRequestSecrets {
+			if s.seen == nil {
+				s.seen = map[[2]string]bool{}
+			}
+			s.seen[key], s.secrets.Model = true, r.Model
+			s.secrets.AddHeader(http.Header{name: values})
+		}
+	}
+}
+
+// Safe removes them, and r's own, from a message about r.
+func (s *RequestSecrets) Safe(r *Request, message string) string {
+	own := Secrets{Model: r.Model}
+	own.AddHeader(r.Header)
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.secrets.Safe(own.Safe(message))
 }

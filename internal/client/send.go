@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,19 +33,23 @@ type reader struct {
 	buf    [4096]byte
 }
 
+func (c *HTTP) reader() *reader {
+	if rd, ok := c.readers.Get().(*reader); ok {
+		return rd
+	}
+	return new(reader)
+}
+
 // Send implements [Sender].
 func (c *HTTP) Send(ctx context.Context, call Call, use func(*Outcome)) {
-	rd, _ := c.readers.Get().(*reader)
-	if rd == nil {
-		rd = new(reader)
-	}
+	rd := c.reader()
 	defer c.readers.Put(rd)
 
 	var o Outcome
 	// The request may meet one dead connection, one refusal of its limit, and one of each choice of headers but the last.
 	for attempt := 0; ; attempt++ {
 		if c.ResentFor(RefusedLimit) && !call.Body.renamedLimit {
-			call.Body, _ = c.Encode(call.Body.chat, call.Body.inConversation) // it encoded before
+			call.Body, _ = c.Encode(call.Body.request) // it encoded before
 		}
 		o = Outcome{Resent: attempt > 0}
 		if !c.attempt(ctx, call, rd, &o) || attempt == len(c.headers)+1 || !call.MayResend() {
@@ -60,9 +65,13 @@ func (c *HTTP) attempt(outer context.Context, call Call, rd *reader, o *Outcome)
 	defer cancel()
 	var t trace
 	choice := c.headerChoice.Load()
-	req, err := c.request(t.attach(ctx), http.MethodPost, c.target, choice, bytes.NewReader(call.Body.JSON))
+	req, err := c.request(t.attach(ctx), http.MethodPost, call.Body.url, choice, bytes.NewReader(call.Body.JSON))
 	var resp *http.Response
 	if err == nil {
+		for name, values := range call.Body.request.Header {
+			req.Header[http.CanonicalHeaderKey(name)] = values
+		}
+		req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
 		c.watchRetries(req, &t, call.MayResend)
 		resp, err = c.clientFor(req).Do(req)
 	}
@@ -111,7 +120,7 @@ func (c *HTTP) request(ctx context.Context, method, url string, headerChoice int
 
 func (c *HTTP) read(ctx context.Context, resp *http.Response, call Call, rd *reader, cancel func(), o *Outcome) {
 	p := &rd.parser
-	call.Limit, call.Inputs = stream.Limit(call.Body.chat), len(call.Body.chat.Messages)
+	call.Limit, call.Inputs = stream.Limit(&call.Body.request.Chat), len(call.Body.request.Chat.Messages)
 	p.Reset(c.cfg.API, resp.Header.Get("Content-Type"), call.ReadOptions)
 	var linger *time.Timer
 	var err error
@@ -139,6 +148,7 @@ func (c *HTTP) read(ctx context.Context, resp *http.Response, call Call, rd *rea
 		linger.Stop()
 	}
 	if errors.Is(err, io.EOF) {
+		p.EOF(time.Since(call.Epoch))
 		err = nil
 	}
 	if err != nil && p.State() == stream.Finished && ctx.Err() != nil {
@@ -224,7 +234,7 @@ var limitName = regexp.MustCompile(`\bmax_(completion_)?tokens\b`)
 // refusedLimit reports whether the server wants the length limit's other name, and may be given it.
 func (c *HTTP) refusedLimit(sent Body, f *metrics.Failure) bool {
 	if f.Status != http.StatusBadRequest && f.Status != http.StatusUnprocessableEntity ||
-		!c.cfg.API.TwoLimitNames || stream.Limit(sent.chat) == 0 || !limitName.MatchString(f.Message) || !refusal.MatchString(f.Message) {
+		!c.cfg.API.TwoLimitNames || stream.Limit(&sent.request.Chat) == 0 || !limitName.MatchString(f.Message) || !refusal.MatchString(f.Message) {
 		return false
 	}
 	if c.cfg.LimitField != "" || sent.renamedLimit {

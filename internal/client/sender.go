@@ -2,6 +2,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -15,9 +16,8 @@ import (
 
 // A Sender is a way to reach a model: [HTTP] or [Backend]. It is safe for concurrent use.
 type Sender interface {
-	// Encode prepares a request before it is due. The Body keeps chat, which the caller must leave alone.
-	// inConversation says that the request is one turn of several, so that its messages are worth caching.
-	Encode(chat *openai.ChatCompletionRequest, inConversation bool) (Body, error)
+	// Encode prepares a request before it is due. The Body keeps it, so the caller must leave it alone.
+	Encode(*Request) (Body, error)
 	// Send makes the call and hands its outcome to use, which must not keep the token times.
 	Send(ctx context.Context, call Call, use func(*Outcome))
 	// Preconnect opens up to n connections for the next requests.
@@ -26,17 +26,44 @@ type Sender interface {
 	CloseIdle()
 }
 
+// A Request is what to send, and where it stands in the run.
+type Request struct {
+	Chat openai.ChatCompletionRequest
+	// Model and Header, if set, overrule the endpoint's.
+	Model  string
+	Header http.Header
+	// Conversation is negative in the warm-up. Turns is 1 for a lone request.
+	Conversation, Turn, Turns int
+	Part                      string
+}
+
+// model is the name to send, given the endpoint's.
+func (r *Request) model(endpoint string) string { return cmp.Or(r.Model, endpoint, r.Chat.Model) }
+
+// forUser returns r as a Backend or a Route is given it.
+func (r *Request) forUser(model string) *Request {
+	limit, own := stream.Limit(&r.Chat), *r
+	own.Chat.Model, own.Chat.MaxTokens, own.Chat.MaxCompletionTokens = r.model(model), limit, limit
+	if own.Header = r.Header.Clone(); own.Header == nil {
+		own.Header = http.Header{}
+	}
+	return &own
+}
+
 // A Body is an encoded request.
 type Body struct {
 	JSON []byte
 	// InputOnly says that the reply will have no tokens, whatever the request's length limit.
 	InputOnly bool
 
-	chat           *openai.ChatCompletionRequest
-	inConversation bool
+	request *Request
+	url     string
 	// renamedLimit says that it names its length limit max_completion_tokens because the server refused max_tokens.
 	renamedLimit bool
 }
+
+// Request is what b was made from. For a Route it has any headers that Encode added.
+func (b Body) Request() *Request { return b.request }
 
 // A Call is one request to send.
 type Call struct {

@@ -41,7 +41,17 @@ func (c *HTTP) base() string {
 }
 
 // resolve gives the URL of an operation, from its escaped path and its query.
-func (c *HTTP) resolve(operation, query string) string {
+func (c *HTTP) resolve(operation, query string) string { return c.join(c.base()+operation, query) }
+
+// operationURL is where this server has an API's operation for a model.
+func (c *HTTP) operationURL(api *stream.API, model string, streamed bool) string {
+	other := HTTP{cfg: c.cfg}
+	other.cfg.API, other.cfg.Model = api, model
+	return other.resolve(api.Operation(model, streamed))
+}
+
+// join gives the endpoint's URL with another escaped path, and more in its query.
+func (c *HTTP) join(path, query string) string {
 	u := *c.cfg.URL
 	if c.cfg.AzureVersion != "" {
 		values := u.Query()
@@ -51,7 +61,7 @@ func (c *HTTP) resolve(operation, query string) string {
 	if query != "" && !strings.Contains(u.RawQuery, query) {
 		u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+query, "&")
 	}
-	u.RawPath, u.Fragment = c.base()+operation, ""
+	u.RawPath, u.Fragment = path, ""
 	u.Path, _ = url.PathUnescape(u.RawPath) // every part was validly escaped
 	return u.String()
 }
@@ -60,7 +70,7 @@ func (c *HTTP) resolve(operation, query string) string {
 func (c *HTTP) pathHint() string {
 	given := c.givenPath()
 	added, ok := strings.CutPrefix(c.base(), given)
-	if given == "" || !ok || added == "" {
+	if c.cfg.Route != nil || given == "" || !ok || added == "" {
 		return ""
 	}
 	operation, _ := c.cfg.API.Operation(c.cfg.Model, !c.cfg.NoStream)

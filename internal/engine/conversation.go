@@ -22,8 +22,8 @@ import (
 const (
 	// TemplateTokens allows for what a chat template adds to a prompt.
 	TemplateTokens = 128
-	// overrunTokens is how far past its limit a reply may run under a budget before it is cut off.
-	overrunTokens = 16
+	// OverrunTokens is how far past its limit a reply may run under a budget before it is cut off.
+	OverrunTokens = 16
 	// latestCancel is early, as a reply may stop well short of its limit or bundle its tokens.
 	latestCancel = 16
 	cancelStream = 0xca9ce1
@@ -85,9 +85,17 @@ func (c *conversation) prepare() (err error) {
 	if c.chat = c.request.Chat; c.tagged {
 		c.chat.Messages = withTag(plan.Prompts.Tag, c.chat.Messages)
 	}
-	if c.body, err = c.run.sender.Encode(&c.chat, c.draw.Turn > 0 || c.request.Turns > 1); err != nil {
+	r := &client.Request{
+		Chat: c.chat, Model: c.request.Model, Header: c.request.Header, Part: c.request.Part,
+		Conversation: c.draw.Index, Turn: c.draw.Turn, Turns: max(1, cmp.Or(c.turns, c.request.Turns)),
+	}
+	if c.draw.Warmup {
+		r.Conversation = -1 - c.draw.Index
+	}
+	if c.body, err = c.run.sender.Encode(r); err != nil {
 		return err
 	}
+	c.run.secrets.Add(c.body.Request())
 	// No token is shorter than a byte.
 	c.reservation = budget.Reservation{Input: len(c.body.JSON) + TemplateTokens, Output: stream.Limit(&c.chat)}
 	if c.body.InputOnly {
@@ -103,7 +111,7 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 		plan.Clock.Heartbeat()
 	}
 	q.Part, q.AskedInput, q.AskedOutput = c.request.Part, c.askedInput, c.reservation.Output
-	finished := Finished{Request: &q, Chat: &c.chat, Warmup: c.draw.Warmup, Sized: c.request.InputTokens > 0}
+	finished := Finished{Request: &q, Chat: &c.chat, Warmup: c.draw.Warmup, Sized: c.request.InputTokens > 0, Model: c.request.Model}
 	timeout := plan.Scenario.RequestTimeout()
 	if now := time.Since(epoch); now >= q.Due+timeout {
 		q.Sent, q.Done = now, now
@@ -128,7 +136,7 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 		ReadOptions: stream.ReadOptions{KeepText: plan.CountTokens != nil || q.Turn+1 < c.turns, BurstGap: measure.BurstGap(plan.Clock.Virtual)},
 	}
 	if plan.Account.CountsTokens() {
-		call.MaxTokens = c.reservation.Output + overrunTokens
+		call.MaxTokens = c.reservation.Output + OverrunTokens
 	}
 	q.Sent = time.Since(epoch)
 	run.sender.Send(ctx, call, func(o *client.Outcome) {
@@ -182,6 +190,9 @@ func (r *Run) mayResend() bool {
 	return err == nil
 }
 
+// SeenTokens is the fewest tokens that a reply streamed, whatever its usage says.
+func SeenTokens(r *stream.Reply) int { return min(len(r.Tokens), r.Size.Words) }
+
 // Billed is what a request is charged to a budget. What the server did not report counts at its worst.
 func Billed(o *client.Outcome, worst budget.Reservation) measure.Tokens {
 	u := o.Usage
@@ -192,6 +203,7 @@ func Billed(o *client.Outcome, worst budget.Reservation) measure.Tokens {
 			used.Output = max(used.Output, max(worst.Output, len(o.Tokens), o.Size.MinTokens())+worst.Thinking)
 			used.Hidden = max(used.Hidden, worst.Thinking)
 		}
+		used.Output = max(used.Output, min(SeenTokens(&o.Reply), worst.Output))
 	}
 	used.Hidden = max(o.Hidden, min(used.Hidden, used.Output-worst.Output)) // some servers leave reasoning out of the limit
 	return used

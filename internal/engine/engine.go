@@ -69,6 +69,8 @@ type Finished struct {
 	// Order numbers the requests from 1 as they were sent, warm-up included. It is 0 for one that timed out unsent.
 	Order  int
 	Warmup bool
+	// Model is the request's own, if it overruled the endpoint's.
+	Model string
 	// Sized says that the workload declared the prompt's size.
 	Sized bool
 	// MissedCancel says that its user was to hang up, but the reply ended first.
@@ -88,6 +90,7 @@ type Run struct {
 	plan      Plan
 	sender    client.Sender
 	observers []Observer
+	secrets   client.RequestSecrets
 
 	// When sending ends, requests in flight are cut off. When issuing ends, only no more are sent.
 	sending, issuing   context.Context
@@ -109,6 +112,10 @@ func (r *Run) Execute(ctx context.Context, observers ...Observer) (summary Summa
 	defer r.abort()
 	r.issuing, r.stopIssuing = context.WithCancel(r.sending)
 	defer r.stopIssuing()
+
+	if left, err := r.plan.Account.Lasts(); err != nil { // an hourly bill also runs while nothing is sent
+		defer time.AfterFunc(left, func() { r.halt(metrics.IncompleteBudget, err) }).Stop()
+	}
 
 	s := r.plan.Scenario
 	if s.Warmup > 0 {

@@ -25,7 +25,7 @@ import (
 const ms = time.Millisecond
 
 // model answers with two tokens, after 100ms and 110ms.
-func model(ctx context.Context, _ openai.ChatCompletionRequest, emit func(string, bool)) (client.BackendReply, error) {
+func model(ctx context.Context, _ *client.Request, emit func(string, bool)) (client.BackendReply, error) {
 	for _, wait := range []time.Duration{100 * ms, 10 * ms} {
 		select {
 		case <-time.After(wait):
@@ -132,7 +132,7 @@ func TestWhyARunIsCutShort(t *testing.T) {
 }
 
 func TestFailuresAreRedactedAndTimeoutsEndAtTheDeadline(t *testing.T) {
-	seen, _ := execute(t, planOf(1, 1), func(context.Context, openai.ChatCompletionRequest, func(string, bool)) (client.BackendReply, error) {
+	seen, _ := execute(t, planOf(1, 1), func(context.Context, *client.Request, func(string, bool)) (client.BackendReply, error) {
 		return client.BackendReply{}, errors.New("raw")
 	}, 0)
 	assert.Equal(t, "RAW", seen[0].Request.Failure.Message)
@@ -153,7 +153,7 @@ func TestATagStartsEveryTurnOnce(t *testing.T) {
 		return r, err
 	}
 	var prompts []string
-	execute(t, plan, func(ctx context.Context, chat openai.ChatCompletionRequest, emit func(string, bool)) (client.BackendReply, error) {
+	execute(t, plan, func(ctx context.Context, chat *client.Request, emit func(string, bool)) (client.BackendReply, error) {
 		prompts = append(prompts, PromptText(&chat))
 		return model(ctx, chat, emit)
 	}, 0)

@@ -67,7 +67,7 @@ func (c *conversation) failure(q *metrics.Request, o *client.Outcome) *metrics.F
 			timeout, text.Count(len(o.Tokens), "token event"))}
 	default:
 		// Secrets go before the final cut, which could leave half of one.
-		f.Message = strings.Clone(text.Cut(c.run.plan.Redact(text.Cut(f.Message, 16*MaxMessage)), MaxMessage))
+		f.Message = strings.Clone(text.Cut(c.run.secrets.Safe(c.body.Request(), c.run.plan.Redact(text.Cut(f.Message, 16*MaxMessage))), MaxMessage))
 		if o.OutOfSockets {
 			f.Kind = metrics.FailureInterrupted
 		}

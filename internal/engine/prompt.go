@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -22,6 +23,8 @@ type Request struct {
 	Chat               openai.ChatCompletionRequest
 	Part               string
 	InputTokens, Turns int
+	Model              string
+	Header             http.Header
 }
 
 func (r *Request) validate() error {

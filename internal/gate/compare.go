@@ -85,7 +85,7 @@ func (c *comparison) looks(pair Pair) ([]int, error) {
 	}
 }
 
-func (c *comparison) fits(p metrics.Price) error {
+func (c *comparison) fits(p measure.Billing) error {
 	var errs []error
 	for _, d := range c.slos {
 		errs = append(errs, d.Validate(c.scenario.Describe(), p))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,6 +28,9 @@ type connection struct {
 	http     *client.HTTP // the sender, unless that is a Backend
 	redact   func(string) string
 	warnings []measure.Warning
+	// noModel, if set, is why a request that names no model cannot be sent. If listsNone, it is sent with a warning.
+	noModel   error
+	listsNone bool
 }
 
 // connect reaches a valid endpoint. Close the connection after use.
@@ -39,13 +43,18 @@ func connect(ctx context.Context, e Endpoint, clock engine.Clock) (*connection, 
 	u, _ := e.ParseURL()
 	extra, _ := e.extraFields()
 	foreign := e.ServedRuns == nil && !clock.Virtual
-	c.http = client.NewHTTP(client.Config{
+	cfg := client.Config{
 		URL: u, API: stream.APIs[e.API], Model: e.Model, Key: e.APIKey, AzureVersion: e.AzureAPIVersion,
 		Header: e.Header, Extra: extra, LimitField: e.LimitField, NoStream: e.NoStream, CacheControl: e.CacheControl, HTTP: e.Client,
 		Redial: foreign, // a handler of the test's own that panics must show
-	})
+	}
+	if r := e.Route; r != nil {
+		cfg.API, cfg.EncodeRoute = stream.NewRoute(r.Decode, r.EndsAtEOF), r.Encode
+		cfg.Route, _ = url.Parse(r.Path)
+	}
+	c.http = client.NewHTTP(cfg)
 	c.sender = c.http
-	if foreign && e.AzureAPIVersion == "" { // Azure lists models, not deployments
+	if foreign && e.Route == nil && e.AzureAPIVersion == "" { // Azure lists models, not deployments
 		if err := c.waitUntilReady(ctx); err != nil {
 			c.close()
 			return nil, err
@@ -78,7 +87,8 @@ func (c *connection) waitUntilReady(ctx context.Context) error {
 			if waited {
 				c.warn(metrics.WarningColdServer, "the server was loading for %s before the run, and may be cold: see Scenario.Warmup", text.Duration(time.Since(began)))
 			}
-			return c.chooseModel(status.Models, status.MoreModels)
+			c.chooseModel(status.Models, status.MoreModels)
+			return nil
 		case time.Since(began) >= limit:
 			return fmt.Errorf("the server is still loading after %v (%s): raise Endpoint.ReadyTimeout or PERFTEST_READY_TIMEOUT",
 				limit, text.Cut(c.redact(status.Loading), engine.MaxMessage))
@@ -92,22 +102,32 @@ func (c *connection) waitUntilReady(ctx context.Context) error {
 	}
 }
 
-func (c *connection) chooseModel(listed []string, more bool) error {
+func (c *connection) chooseModel(listed []string, more bool) {
 	model, choices := c.endpoint.Model, text.Cut(c.redact(strings.Join(listed, ", ")), 2000)
 	switch {
 	case model == "" && len(listed) == 0:
-		c.warn(metrics.WarningModel, "no model is set and the server lists none, so requests name none: set Endpoint.Model or PERFTEST_MODEL")
+		c.listsNone = true
 	case model == "" && len(listed) == 1 && !more:
 		c.endpoint.Model = listed[0]
 		c.http.SetModel(listed[0])
 	case model == "" && more:
-		return fmt.Errorf("the server has over %s: set Endpoint.Model or PERFTEST_MODEL to one such as %s", text.Count(len(listed), "model"), choices)
+		c.noModel = fmt.Errorf("the server has over %s: set Endpoint.Model or PERFTEST_MODEL to one such as %s", text.Count(len(listed), "model"), choices)
 	case model == "":
-		return fmt.Errorf("the server has %d models: set Endpoint.Model or PERFTEST_MODEL to one of %s", len(listed), choices)
+		c.noModel = fmt.Errorf("the server has %d models: set Endpoint.Model or PERFTEST_MODEL to one of %s", len(listed), choices)
 	case len(listed) > 0 && !more && !slices.ContainsFunc(listed, func(name string) bool { return namesModel(name, model) }):
 		c.warn(metrics.WarningModel, "model %q is not among those that the server lists: %s", c.redact(model), choices)
 	}
-	return nil
+}
+
+// withModels makes a workload refuse a request that names no model, on a server that needs one.
+func (c *connection) withModels(workload func(engine.Draw) (engine.Request, error)) func(engine.Draw) (engine.Request, error) {
+	return func(d engine.Draw) (engine.Request, error) {
+		r, err := workload(d)
+		if err == nil && cmp.Or(r.Model, r.Chat.Model) == "" {
+			err = c.noModel
+		}
+		return r, err
+	}
 }
 
 // aliasSuffix matches what a server's list may add to a name that it accepts: Ollama's default tag, or Anthropic's date.

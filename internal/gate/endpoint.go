@@ -36,7 +36,17 @@ type Endpoint struct {
 	CountTokens        func(string) int
 	Backend            client.GenerateFunc
 	Live               bool
+	Route              *Route
+	Upstreams          []Endpoint
 	Origin
+}
+
+// Route has the fields of perftest.Route, which documents them.
+type Route struct {
+	Path      string
+	Encode    func(*client.Request) ([]byte, error)
+	Decode    stream.DecodeFunc
+	EndsAtEOF bool
 }
 
 // An Origin is what this library, and not its user, knows of an endpoint.
@@ -49,6 +59,8 @@ type Origin struct {
 	// Scene is shared with the other endpoints that the test serves, and IsMock says that this one's handler is the mock.
 	Scene  *scene.Scene
 	IsMock bool
+	// Meter is set on the endpoint of a meter.
+	Meter *Meter
 }
 
 // APIName is the name of the API at an index of stream.APIs.
@@ -60,7 +72,9 @@ func APIName(index int) string {
 }
 
 // inputOnly reports whether a valid endpoint's replies have no tokens.
-func (e *Endpoint) inputOnly() bool { return e.Backend == nil && stream.APIs[e.API].InputOnly }
+func (e *Endpoint) inputOnly() bool {
+	return e.Backend == nil && e.Route == nil && stream.APIs[e.API].InputOnly
+}
 
 // apiChoices lists the APIs for a message.
 func apiChoices(spell func(string) string) string {
@@ -74,24 +88,40 @@ func apiChoices(spell func(string) string) string {
 
 func (e *Endpoint) redactor() *client.Secrets {
 	s := &client.Secrets{Model: e.Model}
+	e.addSecrets(s)
+	for _, u := range e.upstreams() {
+		if u.Meter != nil {
+			u.Meter.conn.endpoint.addSecrets(s)
+		}
+	}
+	return s
+}
+
+func (e *Endpoint) addSecrets(s *client.Secrets) {
+	if e.Route != nil {
+		s.AddURL(e.Route.Path)
+	}
 	s.HideKey(e.APIKey)
 	s.AddURL(e.URL)
 	s.AddURL(e.MetricsURL)
 	s.AddHeader(e.Header)
 	s.AddBody(e.Body)
-	return s
 }
 
 // Describe returns what a Result keeps of the endpoint, with no secrets.
 func (e *Endpoint) Describe() metrics.Target {
 	safe := e.redactor().Safe
 	d := metrics.Target{Model: safe(e.Model), API: APIName(e.API)}
-	if measure.ValidPrice(e.Price) == nil {
+	if measure.ValidPrice(e.Price) == nil && len(e.upstreams()) == 0 {
 		d.Price = e.Price
 	}
 	if e.Backend != nil {
 		d.API = "backend"
 	} else if u, err := e.ParseURL(); err == nil {
+		if e.Route != nil {
+			path, _, _ := strings.Cut(e.Route.Path, "?")
+			d.API, u.Path = "route", strings.TrimRight(u.Path, "/")+path
+		}
 		d.URL = safe(u.Scheme + "://" + u.Host + u.Path)
 	}
 	return d
@@ -114,7 +144,7 @@ func (e *Endpoint) ParseURL() (*url.URL, error) {
 // live reports whether the endpoint is outside the test's control, so that results may not be cached.
 func (e *Endpoint) live() bool {
 	u, err := e.ParseURL()
-	if declared := e.FromEnv || e.Live; declared || err != nil {
+	if declared := e.FromEnv || e.Live || e.liveUpstream(); declared || err != nil {
 		return declared
 	}
 	addr, err := netip.ParseAddr(u.Hostname())

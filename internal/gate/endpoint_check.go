@@ -1,11 +1,12 @@
 package gate
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -15,23 +16,9 @@ import (
 	"github.com/streamslo/streamslo/internal/stream"
 )
 
-var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
-
-func fitsHeader(value string) bool {
-	return !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f })
-}
-
 func (e *Endpoint) validate() error {
-	if err := measure.ValidPrice(e.Price); err != nil {
+	if err := cmp.Or(e.validateBilling(), e.validateRoute()); err != nil {
 		return err
-	}
-	if err := budget.Validate("Endpoint.Budget", e.Budget, e.Price); err != nil {
-		return err
-	}
-	if e.EnvBudget != nil {
-		if err := budget.Validate("the environment's budget", e.EnvBudget.Limit, e.Price); err != nil {
-			return err
-		}
 	}
 	if e.Backend != nil {
 		if len(e.Body) > 0 || len(e.Header) > 0 || e.MetricsURL != "" {
@@ -52,7 +39,7 @@ func (e *Endpoint) validate() error {
 		return fmt.Errorf("Endpoint.LimitField (PERFTEST_LIMIT_FIELD) is %q: give %q or %q", e.LimitField, client.MaxTokens, client.MaxCompletionTokens)
 	case e.ReadyTimeout < 0:
 		return fmt.Errorf("Endpoint.ReadyTimeout is %v: give a time above 0, or 0 for %v", e.ReadyTimeout, defaultReadyTimeout)
-	case !fitsHeader(e.APIKey):
+	case !client.FitsHeader(e.APIKey):
 		return errors.New("Endpoint.APIKey (PERFTEST_API_KEY) has a line break or other control character: remove it")
 	case e.AzureAPIVersion != "" && stream.APIs[e.API].Azure == stream.NotOnAzure:
 		return errors.New("Endpoint.AzureAPIVersion is for OpenAI's APIs: remove it, or change Endpoint.API")
@@ -63,16 +50,46 @@ func (e *Endpoint) validate() error {
 	case e.CacheControl && !stream.APIs[e.API].CacheMarks:
 		return fmt.Errorf("Endpoint.CacheControl (PERFTEST_CACHE_CONTROL) is set, but the %s API has no cache marks: unset it", APIName(e.API))
 	}
-	for name, values := range e.Header {
-		if !headerName.MatchString(name) {
-			return errors.New("Endpoint.Header has a name that is not valid: use letters, digits and hyphens")
+	_, err := e.extraFields()
+	return cmp.Or(client.CheckHeader("Endpoint.Header", e.Header), err)
+}
+
+func (e *Endpoint) validateBilling() error {
+	upstreams := e.upstreams()
+	for i, u := range upstreams {
+		if u.Meter == nil {
+			return fmt.Errorf("Endpoint.Upstreams[%d] counts nothing: list what perftest.Meter returned, and give the service that endpoint too", i)
 		}
-		if !fitsHeader(strings.Join(values, "")) {
-			return fmt.Errorf("Endpoint.Header %s has a line break or other control character: remove it", name)
+		if err := cmp.Or(measure.ValidPrice(u.Price), budget.Validate("Endpoint.Budget", u.Budget, u.Price)); err != nil {
+			return fmt.Errorf("Endpoint.Upstreams[%d]: %w", i, err)
+		}
+		if slices.ContainsFunc(upstreams[:i], func(v Endpoint) bool { return v.Meter == u.Meter && v.Model == u.Model }) {
+			return fmt.Errorf("Endpoint.Upstreams[%d] is listed twice: drop it, or give it the Model that its Price is for", i)
 		}
 	}
-	_, err := e.extraFields()
+	err := measure.ValidPrice(e.Price)
+	for i, p := range e.billing().Prices() {
+		err = cmp.Or(err, budget.Validate("Endpoint.Budget", e.Budget, p))
+		if e.EnvBudget != nil && (len(upstreams) == 0 || upstreams[i].leadsToLive()) {
+			err = cmp.Or(err, budget.Validate("the environment's budget", e.EnvBudget.Limit, p))
+		}
+	}
 	return err
+}
+
+func (e *Endpoint) validateRoute() error {
+	if e.Route == nil {
+		return nil
+	}
+	switch u, err := url.Parse(e.Route.Path); {
+	case err != nil || !strings.HasPrefix(e.Route.Path, "/") || u.Host != "":
+		return errors.New(`Route.Path is not a path: give one that starts with a slash, such as "/api/chat"`)
+	case e.Route.Encode == nil:
+		return errors.New("Route.Encode is nil: give a function that makes a request's body")
+	case e.Backend != nil || e.API != 0 || len(e.Body) > 0 || e.NoStream || e.LimitField != "" || e.AzureAPIVersion != "" || e.CacheControl:
+		return errors.New("Endpoint.Route decides what is sent: unset Backend, API, Body, NoStream, LimitField, CacheControl and AzureAPIVersion")
+	}
+	return nil
 }
 
 // ownFields decide what is measured and what it may cost, so Body cannot change them.

@@ -32,6 +32,11 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	r := &metrics.Result{Scenario: s.Describe(), Target: e.Describe(), Virtual: conn.clock.Virtual, StageSpans: s.Load.StageSpans()}
 	plan := t.plan(conn, s, o)
 
+	bill, err := t.openBill(conn, s)
+	if err != nil {
+		return nil, err
+	}
+	defer bill.close()
 	server := serverWatch{conn: conn}
 	var progress progress
 	var run *engine.Run
@@ -41,6 +46,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 				return start, engine.WithReason(metrics.IncompleteShards, err)
 			}
 		}
+		bill.startMeasuring(ctx, plan.Scenario)
 		server.start(ctx)
 		if !r.Virtual {
 			progress.start(t.gate.Progress, plan, e.Price, run.InFlight)
@@ -53,7 +59,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	earlyStop := &earlyStop{decider: o.decider}
 	giveUp := &giveUp{canStillPass: o.canStillPass, about: *r}
 	giveUp.about.Test = t.gate.Test
-	observers := []engine.Observer{recorder, warner, earlyStop, giveUp, &progress}
+	observers := []engine.Observer{recorder, warner, earlyStop, giveUp, bill, &progress}
 	cache := new(cacheWatch)
 	if o.prompts == nil { // otherwise another run, or another shard, is meant to have filled the cache
 		observers = append(observers, cache)
@@ -63,8 +69,9 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	}
 	endScene := e.Scene.Begin()
 	summary := run.Execute(ctx, observers...)
-	_, refused := endScene()
 	progress.stop()
+	bill.settle(ctx, s)
+	mocks, refused := endScene()
 
 	r.Started = summary.Started
 	recorder.fill(r)
@@ -74,6 +81,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	if engine.ReasonOf(summary.Err) == metrics.IncompleteBadInput && r.Spend.Requests == 0 {
 		return nil, summary.Err
 	}
+	bill.fill(r, plan.Account, mocks)
 	r.Scenario.Workload = workloadDigest(r)
 	measure.Warn(r, conn.warnings...)
 	if refused != "" {
@@ -86,7 +94,8 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	if h := measure.HealthOf(r); h.UnderDelivered() {
 		measure.Warn(r, measure.Warning{Kind: metrics.WarningSlowGenerator, Text: h.Doubt()})
 	}
-	err := cmp.Or(summary.Err, giveUp.err(r, s), context.Cause(ctx))
+	_, _, overBudget := bill.state()
+	err = cmp.Or(summary.Err, overBudget, giveUp.err(r, s), context.Cause(ctx))
 	if err != nil {
 		r.Incomplete, r.IncompleteReason = conn.redact(err.Error()), engine.ReasonOf(err)
 	} else if o.share == nil {
@@ -103,6 +112,13 @@ func (t *target) plan(conn *connection, s engine.Scenario, o runOptions) engine.
 	plan := engine.Plan{
 		Scenario: s, Clock: conn.clock, CountTokens: e.CountTokens, Redact: conn.redact,
 		Account: budget.Open(e.Price, s.RequestTimeout(), t.ledgers...),
+	}
+	if len(e.upstreams()) > 0 {
+		plan.Account = budget.Open(metrics.Price{}, 0) // the meters keep the budgets
+	}
+	if conn.noModel != nil {
+		s.Workload = conn.withModels(s.Workload)
+		plan.Scenario = s
 	}
 	if o.prompts != nil {
 		plan.Prompts = *o.prompts

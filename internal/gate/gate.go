@@ -27,6 +27,8 @@ type Gate struct {
 	Virtual bool
 	// Cacheable says that go test may cache the outcome, and later report it without running anything.
 	Cacheable bool
+	// UsedFromEnv says that the test has asked for the environment's endpoint, so its own handlers may be calling that.
+	UsedFromEnv bool
 	// Progress, if set, gets a line every few seconds. Log gets what PERFTEST_LOG asks for.
 	Progress, Log io.Writer
 

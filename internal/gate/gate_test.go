@@ -28,7 +28,7 @@ const ms = time.Millisecond
 func queue(slots int) Target {
 	return Target{Simulate: func(ctx context.Context, run RunFunc) (*metrics.Result, error) {
 		free := make(chan struct{}, slots)
-		return run(ctx, Endpoint{Backend: func(_ context.Context, _ openai.ChatCompletionRequest, emit func(string, bool)) (client.BackendReply, error) {
+		return run(ctx, Endpoint{Backend: func(_ context.Context, _ *client.Request, emit func(string, bool)) (client.BackendReply, error) {
 			free <- struct{}{}
 			defer func() { <-free }()
 			time.Sleep(100 * ms)
@@ -86,7 +86,7 @@ func TestSearchAndCompare(t *testing.T) {
 
 func TestEveryKindOfCallMakesTheSameChecks(t *testing.T) {
 	var sent atomic.Int64
-	bad := Endpoint{Price: metrics.Price{PerHour: -1}, Backend: func(context.Context, openai.ChatCompletionRequest, func(string, bool)) (client.BackendReply, error) {
+	bad := Endpoint{Price: metrics.Price{PerHour: -1}, Backend: func(context.Context, *client.Request, func(string, bool)) (client.BackendReply, error) {
 		sent.Add(1)
 		return client.BackendReply{}, nil
 	}}

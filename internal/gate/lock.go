@@ -18,11 +18,17 @@ import (
 // liveHosts lists the addresses of the live endpoints, sorted so that two comparisons cannot deadlock on their locks.
 func liveHosts(targets []Target) (hosts []string) {
 	for _, t := range targets {
-		if t.Endpoint == nil || !t.Endpoint.live() {
+		if t.Endpoint == nil {
 			continue
 		}
-		if u, err := t.Endpoint.ParseURL(); err == nil {
-			hosts = append(hosts, strings.Replace(strings.ToLower(client.HostPort(u)), "localhost:", "127.0.0.1:", 1))
+		reached := []Endpoint{*t.Endpoint}
+		for _, u := range t.Endpoint.upstreams() {
+			reached = append(reached, u.Meter.conn.endpoint)
+		}
+		for _, e := range reached {
+			if u, err := e.ParseURL(); err == nil && e.live() && (e.ServedRuns == nil || e.Live) {
+				hosts = append(hosts, strings.Replace(strings.ToLower(client.HostPort(u)), "localhost:", "127.0.0.1:", 1))
+			}
 		}
 	}
 	slices.Sort(hosts)

@@ -28,6 +28,8 @@ func (g *Gate) ShardJob(testCtx context.Context, e *Endpoint, s engine.Scenario,
 	switch {
 	case g.Env.ReportDir == "":
 		err = errors.New("PERFTEST_SHARD is set but PERFTEST_REPORT_DIR is not: set it to a directory that all the shards and the merge share")
+	case len(e.upstreams()) > 0:
+		err = errors.New("a run with Endpoint.Upstreams cannot be sharded, as each shard would meter a service of its own: unset PERFTEST_SHARD for this test")
 	case g.Cacheable:
 		err = errors.New("go test would cache this sharded run, and later report ok without making it: add -count=1")
 	default:
@@ -56,12 +58,13 @@ func (e *Endpoint) facts() shard.Facts {
 	}
 	body, _ := json.Marshal(e.Body)
 	return shard.Facts{
-		"Endpoint.URL":      shard.Hidden(address),
-		"Endpoint.Model":    shard.Hidden(e.Model),
-		"Endpoint.API":      e.Describe().API,
-		"Endpoint.Body":     shard.Hidden(string(body)),
-		"Endpoint.NoStream": fmt.Sprint(e.NoStream),
-		"Endpoint.Price":    fmt.Sprintf("%+v", e.Price),
+		"Endpoint.URL":          shard.Hidden(address),
+		"Endpoint.Model":        shard.Hidden(e.Model),
+		"Endpoint.API":          e.Describe().API,
+		"Endpoint.Body":         shard.Hidden(string(body)),
+		"Endpoint.NoStream":     fmt.Sprint(e.NoStream),
+		"Endpoint.Price":        strings.Replace(fmt.Sprintf("%+v", e.Price), " CacheWritePerMtok:0}", "}", 1), // as files from before that field have it
+		"Endpoint.CacheControl": map[bool]string{true: "true"}[e.CacheControl],
 	}
 }
 

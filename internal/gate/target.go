@@ -10,6 +10,7 @@ import (
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/shard"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -27,12 +28,12 @@ type Target struct {
 type RunFunc func(context.Context, Endpoint, engine.Clock) (*metrics.Result, error)
 
 // A fitFunc reports SLOs that no run could pass at this price.
-type fitFunc func(metrics.Price) error
+type fitFunc func(measure.Billing) error
 
-func fitsAny(metrics.Price) error { return nil }
+func fitsAny(measure.Billing) error { return nil }
 
 func fitsSLOs(s engine.Scenario, slos []judge.SLO) fitFunc {
-	return func(p metrics.Price) error { return judge.Validate(slos, s.Describe(), p) }
+	return func(p measure.Billing) error { return judge.Validate(slos, s.Describe(), p) }
 }
 
 // A target is a Target that has been checked, with what its runs share.
@@ -42,10 +43,14 @@ type target struct {
 	simulate func(context.Context, RunFunc) (*metrics.Result, error)
 	conn     *connection // nil if simulated
 	ledgers  []*budget.Ledger
+	// upstreamLedgers has one for each of the endpoint's Upstreams.
+	upstreamLedgers []*budget.Ledger
 	// canStillPass, if set, lets the first run give up. Later failures tell of the load, not of a wrong setting.
 	canStillPass canPassFunc
 	warmedUp     bool
 }
+
+var errCacheable = errors.New("go test would cache this live run, and later report ok without reaching the server: add -count=1")
 
 // check reports, without sending anything, why s cannot be run on the targets. It is the only check before a run.
 // It puts each live endpoint, and each Backend on the real clock, under the environment's budget.
@@ -64,13 +69,13 @@ func (g *Gate) check(s engine.Scenario, fits fitFunc, targets ...Target) error {
 		if e.EnvBudget == nil && (e.live() || e.Backend != nil && !g.Virtual) {
 			e.EnvBudget, budgetErr = g.Env.budget, g.Env.budgetErr
 		}
-		switch err := errors.Join(e.validate(), fits(e.Price), budgetErr); {
+		switch err := errors.Join(e.validate(), fits(e.billing()), budgetErr, g.checkMetered(e)); {
 		case err != nil:
 			return err
-		case g.Virtual && (e.Live || !e.inMemory()):
+		case g.Virtual && (e.Live || e.liveUpstream() || !e.inMemory()):
 			return errors.New("a real socket takes no time inside a synctest bubble: use an endpoint that Serve made there, or leave the bubble")
 		case g.Cacheable && e.live():
-			return errors.New("go test would cache this live run, and later report ok without reaching the server: add -count=1")
+			return errCacheable
 		}
 	}
 	if err := atomicfile.CheckDir(g.Env.ReportDir); err != nil {
@@ -122,7 +127,7 @@ func (t *target) run(ctx context.Context, s engine.Scenario, o runOptions) (r *m
 		r, err = t.execute(ctx, t.conn, s, o)
 	} else {
 		r, err = t.simulate(ctx, func(ctx context.Context, e Endpoint, clock engine.Clock) (*metrics.Result, error) {
-			if err := errors.Join(e.validate(), t.fits(e.Price)); err != nil {
+			if err := errors.Join(e.validate(), t.fits(e.billing())); err != nil {
 				return nil, err
 			}
 			conn, err := connect(ctx, e, clock)

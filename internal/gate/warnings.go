@@ -3,6 +3,7 @@ package gate
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/streamslo/streamslo/internal/client"
@@ -30,11 +31,13 @@ func (t *tally) addIf(cond bool, q *metrics.Request) {
 
 // A warner is the observer that looks for what may make a run's figures misleading.
 type warner struct {
-	mu                                              sync.Mutex
-	longOutput, shortOutput, longInput, shortInput  tally
-	estimated, resent, capped, warmup, missedCancel tally
-	blank, textless, unknownFinish                  tally
-	finishReason                                    string // that of unknownFinish.first
+	mu                                                    sync.Mutex
+	longOutput, shortOutput, longInput, shortInput        tally
+	estimated, resent, capped, warmup, missedCancel       tally
+	blank, textless, unknownFinish, undercounted, unnamed tally
+	finishReason                                          string // that of unknownFinish.first
+	// models are the first few names that requests gave only in Chat.Model.
+	models []string
 }
 
 func (w *warner) Observe(f *engine.Finished) bool {
@@ -45,6 +48,10 @@ func (w *warner) Observe(f *engine.Finished) bool {
 		w.warmup.addIf(q.Failure != nil, q)
 		return false
 	}
+	w.unnamed.addIf(f.Model == "" && f.Chat.Model == "", q)
+	if name := f.Chat.Model; f.Model == "" && name != "" && !slices.Contains(w.models, name) {
+		w.models = slices.Sorted(slices.Values(append(w.models, name)))[:min(len(w.models)+1, 3)]
+	}
 	w.resent.addIf(q.Resent, q)
 	w.capped.addIf(q.CapWait > 0, q)
 	if q.Failure != nil || q.Cancelled {
@@ -54,7 +61,8 @@ func (w *warner) Observe(f *engine.Finished) bool {
 	w.estimated.addIf(q.OutputEstimated || q.InputEstimated, q)
 	// Some servers leave reasoning out of the limit, and some count an end-of-text token.
 	w.longOutput.addIf(q.AskedOutput > 0 && q.OutputTokens-f.Reply.Usage.Reasoning > q.AskedOutput+1, q)
-	w.shortOutput.addIf(f.Sized && longest(q) < q.AskedOutput/2, q)
+	w.undercounted.addIf(q.OutputTokens < engine.SeenTokens(f.Reply)*3/4-2 && !q.OutputEstimated, q)
+	w.shortOutput.addIf(f.Sized && max(longest(q), engine.SeenTokens(f.Reply)) < q.AskedOutput/2, q)
 	w.blank.addIf(q.TextBytes > 0 && f.Reply.Size.Words == 0, q)
 	// A character that takes several tokens also starts with a few that have no text.
 	w.textless.addIf(measure.Overcounted(q) || f.Reply.Textless >= max(3, q.OutputTokens/10), q)
@@ -84,7 +92,14 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 			measure.Warn(r, measure.Warningf(kind, format, args...))
 		}
 	}
-	total := len(r.Requests)
+	total, e := len(r.Requests), &conn.endpoint
+	shortRemedy := `where the server has it, set "ignore_eos" in Endpoint.Body`
+	if e.Route != nil || len(e.Upstreams) > 0 { // a service sets its own prompt and length limit
+		w.longOutput, w.longInput, shortRemedy = tally{}, tally{}, "if that is meant, ask for that length in the workload"
+	}
+	if e.Route != nil {
+		w.estimated = tally{} // few services report usage, and the figures are still marked
+	}
 	output := func(t tally, kind metrics.WarningKind, how, remedy string) {
 		warn(t.n > 0, kind, "%d of %d replies were %s (one had %d tokens of %d): %s", t.n, total, how, t.first.OutputTokens, t.first.AskedOutput, remedy)
 	}
@@ -93,7 +108,12 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 			how, t.n, total, t.first.InputTokens, t.first.AskedInput, remedy)
 	}
 	output(w.longOutput, metrics.WarningLongOutput, "longer than their limit", "the server may ignore that field; see Endpoint.LimitField")
-	output(w.shortOutput, metrics.WarningShortOutput, "under half the length asked for", `where the server has it, set "ignore_eos" in Endpoint.Body`)
+	output(w.shortOutput, metrics.WarningShortOutput, "under half the length asked for", shortRemedy)
+	warn(w.undercounted.n > 0, metrics.WarningUndercounted, "in %d of %d replies usage counted far fewer tokens than were streamed (one had %d for %d events), so costs are too low",
+		w.undercounted.n, total, w.undercounted.first.OutputTokens, w.undercounted.first.Events)
+	warn(conn.listsNone && w.unnamed.n > 0, metrics.WarningModel, "no model is set and the server lists none, so requests name none: set Endpoint.Model or PERFTEST_MODEL")
+	warn(len(w.models) > 1 && e.Model != "", metrics.WarningModel, "the workload names several models (%s), but every request went to %q: wrap each part in fixtures.WithModel",
+		text.Cut(conn.redact(strings.Join(w.models, ", ")), 200), conn.redact(e.Model))
 	warn(w.blank.n > 0, metrics.WarningBlankOutput, "%d of %d replies were only white space", w.blank.n, total)
 	warn(w.textless.n > 0, metrics.WarningTextless, "in %d of %d replies the server counted tokens that came with no text (one had %d tokens in %d bytes): "+
 		`they may be hidden reasoning, or special tokens, to which vLLM gives text if Endpoint.Body has "skip_special_tokens": false`,
@@ -105,7 +125,7 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 
 	warn(w.estimated.n > 0, metrics.WarningEstimated, "%d of %d replies lacked a token count, so figures that need one are estimated (~)", w.estimated.n, total)
 	perEvent := measure.TokensPerEvent(r)
-	warn(perEvent > 1.25, metrics.WarningBundled, "events bundle tokens (%s to an event), so ITL is longer than TPOT", text.Number(perEvent, 2))
+	warn(perEvent > 1.25, metrics.WarningBundled, "events bundle tokens (%s to an event), so ITL is longer than TPOT; if the server does not bundle, tokens were dropped or overcounted", text.Number(perEvent, 2))
 	resentFor := func(cause client.ResendCause) bool { return conn.http != nil && conn.http.ResentFor(cause) }
 	warn(resentFor(client.RefusedLimit), metrics.WarningResent,
 		"the server refused max_tokens, so max_completion_tokens was sent: set Endpoint.LimitField to spare the first requests a round trip")
@@ -120,9 +140,11 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 	warn(w.warmup.n > 0, metrics.WarningWarmupFailed, "%s failed, the first with %v", text.Count(w.warmup.n, "warm-up request"), w.warmup.first.Failure)
 	warn(w.missedCancel.n > 0, metrics.WarningNotCancelled,
 		"%d of %d requests ended before their user could cancel, so fewer were cancelled than Scenario.CancelShare asks", w.missedCancel.n, total)
-	if p := conn.endpoint.Price; p.PerHour == 0 && p != (metrics.Price{}) {
-		warn(p.InputPerMtok == 0, metrics.WarningPrice, "Price.InputPerMtok is not set, so input counts as free in costs and budgets")
-		warn(p.OutputPerMtok == 0 && !conn.endpoint.inputOnly(), metrics.WarningPrice, "Price.OutputPerMtok is not set, so output counts as free in costs and budgets")
+	for i, p := range measure.BillingOf(r).Prices() {
+		if noOutput := e.inputOnly() || i < len(r.Upstreams) && r.Upstreams[i].OutputTokens == 0; p.PerHour == 0 && p != (metrics.Price{}) {
+			warn(p.InputPerMtok == 0, metrics.WarningPrice, "Price.InputPerMtok is not set, so input counts as free in costs and budgets")
+			warn(p.OutputPerMtok == 0 && !noOutput, metrics.WarningPrice, "Price.OutputPerMtok is not set, so output counts as free in costs and budgets")
+		}
 	}
 }
 

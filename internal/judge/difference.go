@@ -20,8 +20,8 @@ type Difference struct {
 }
 
 // Validate reports a Difference that no run of this scenario could pass.
-func (d Difference) Validate(sc metrics.Scenario, price metrics.Price) error {
-	err := d.Stat.ValidFor(sc, price)
+func (d Difference) Validate(sc metrics.Scenario, billing measure.Billing) error {
+	err := d.Stat.ValidFor(sc, billing)
 	switch {
 	case err != nil:
 	case d.Relative:

@@ -87,7 +87,7 @@ func builtIn(slo SLO) Handle {
 }
 
 // Validate reports, before anything is sent, an SLO that no run of this scenario could pass.
-func Validate[S SLO](slos []S, sc metrics.Scenario, price metrics.Price) error {
+func Validate[S SLO](slos []S, sc metrics.Scenario, billing measure.Billing) error {
 	var errs []error
 	for i, slo := range slos {
 		var stat measure.Stat
@@ -104,7 +104,7 @@ func Validate[S SLO](slos []S, sc metrics.Scenario, price metrics.Price) error {
 			continue
 		}
 		if err == nil {
-			err = stat.ValidFor(sc, price)
+			err = stat.ValidFor(sc, billing)
 		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("SLO %s: %w", stat.Name(), err))

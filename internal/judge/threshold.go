@@ -149,7 +149,7 @@ func (t Threshold) describeBreach(r *metrics.Result, val measure.Value) string {
 func addCaveats(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure.Value) {
 	if val.Estimated {
 		v.Got = "~" + v.Got
-		addDetail(v, "estimated: the server gave no token count")
+		addDetail(v, "estimated: a token count or the price of cache writes was missing")
 	}
 	if val.Undefined > 0 {
 		addDetail(v, "undefined for "+text.Count(val.Undefined, "request"))

@@ -17,5 +17,5 @@ func (sc *scope) caveats() (estimated bool, partial error) {
 			partial = fmt.Errorf("it needs output tokens, and the %s API has none: judge E2E, RequestsPerSec, InputTokensPerSec or CostPerMtokIn", api)
 		}
 	}
-	return estimated || sc.assumesWritePrice(), partial
+	return estimated || sc.estimatedBill(), partial
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -48,11 +49,13 @@ func (t Tokens) Plus(u Tokens) Tokens {
 // cacheWriteMarkup is what OpenAI and Anthropic charge for a cache write, as a multiple of the input price.
 const cacheWriteMarkup = 1.25
 
-// assumesWritePrice reports whether the statistic is a cost that rests on cacheWriteMarkup.
-func (sc *scope) assumesWritePrice() bool {
-	p := sc.result.Target.Price
-	return sc.Needs()&Priced != 0 && p.InputPerMtok > 0 && p.CacheWritePerMtok == 0 &&
-		slices.ContainsFunc(sc.requests, func(q *metrics.Request) bool { return q.CacheWriteTokens > 0 })
+// estimatedBill reports whether the statistic is a cost that rests on cacheWriteMarkup, or on calls that had no usage.
+func (sc *scope) estimatedBill() bool {
+	assumed := func(p metrics.Price) bool { return p.InputPerMtok > 0 && p.CacheWritePerMtok == 0 }
+	return sc.Needs()&Priced != 0 && (assumed(sc.result.Target.Price) && slices.ContainsFunc(sc.requests, func(q *metrics.Request) bool { return q.CacheWriteTokens > 0 }) ||
+		slices.ContainsFunc(sc.result.Upstreams, func(u metrics.Upstream) bool {
+			return u.Target.Price.PerHour == 0 && u.Estimated > 0 || assumed(u.Target.Price) && u.CacheWriteTokens > 0
+		}))
 }
 
 // Cost is what the tokens cost at p's list prices.
@@ -65,17 +68,26 @@ func (t Tokens) Cost(p metrics.Price) float64 {
 }
 
 // bill includes what failed requests reported using: it was paid, and bought nothing.
-func (sc *scope) bill() (float64, error) {
-	p := sc.result.Target.Price
-	if p.PerHour > 0 {
-		w, err := sc.window()
-		return p.PerHour * w.Hours(), err
+func (sc *scope) bill() (total float64, err error) {
+	r := sc.result
+	add := func(p metrics.Price, used Tokens) {
+		if total += used.Cost(p); p.PerHour > 0 {
+			var w time.Duration
+			w, err = sc.window()
+			total += float64(p.PerHour * w.Hours())
+		}
 	}
-	var all Tokens
-	for _, q := range sc.requests {
-		all = all.Plus(TokensOf(q))
+	for _, u := range r.Upstreams {
+		add(u.Target.Price, UpstreamTokens(u))
 	}
-	return all.Cost(p), nil
+	if len(r.Upstreams) == 0 {
+		var all Tokens
+		for _, q := range sc.requests {
+			all = all.Plus(TokensOf(q))
+		}
+		add(r.Target.Price, all)
+	}
+	return total, cmp.Or(sc.missedCalls(), err)
 }
 
 // bought is the tokens that the bill paid for: under an hourly price, those that were delivered in the window.

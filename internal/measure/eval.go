@@ -38,7 +38,7 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 	if r == nil {
 		return Value{}, errors.New("there is no Result: check the error from Measure")
 	}
-	if err := s.ValidFor(r.Scenario, r.Target.Price); err != nil {
+	if err := s.ValidFor(r.Scenario, BillingOf(r)); err != nil {
 		return Value{}, err
 	}
 	sc, err := newScope(s, r)
@@ -46,7 +46,7 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 		return Value{}, err
 	}
 	v := Value{Requests: len(sc.requests), Samples: len(sc.requests)}
-	v.Estimated, v.Partial = sc.missingData()
+	v.Estimated, v.Partial = sc.caveats()
 	switch {
 	case s.Metric.run != nil && v.Partial != nil:
 		err = v.Partial
@@ -105,7 +105,7 @@ func Parts(r *metrics.Result) []string {
 func (sc *scope) missingData() (estimated bool, partial error) {
 	needs := sc.Needs()
 	speed := sc.Metric == Speed || slices.ContainsFunc(sc.Limits, func(l Limit) bool { return l.Metric == Speed })
-	if p := sc.result.Target.Price; needs&Priced != 0 && (p.PerHour == 0 || p.OutputWeight > 0) {
+	if p := sc.result.Target.Price; needs&Priced != 0 && len(sc.result.Upstreams) == 0 && (p.PerHour == 0 || p.OutputWeight > 0) {
 		needs |= Input | Output
 	}
 	var plain, uncounted, instant int

@@ -35,7 +35,7 @@ func Overlay(runs ...*metrics.Result) *metrics.Result {
 func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Duration, firstID int)) *metrics.Result {
 	all := *runs[0]
 	all.Verdicts, all.Warnings, all.WarningKinds, all.Spend, all.Generator = nil, nil, nil, metrics.Spend{}, metrics.Generator{}
-	all.StageSpans = nil
+	all.StageSpans, all.Upstreams, all.UnbilledTokens = nil, poolUpstreams(runs), 0
 	if len(runs) > 1 {
 		all.Server = nil // means over one run do not describe the pool
 	}
@@ -70,6 +70,7 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 		if all.Incomplete == "" {
 			all.Incomplete, all.IncompleteReason = r.Incomplete, r.IncompleteReason
 		}
+		all.UnbilledTokens += r.UnbilledTokens
 		all.Spend.USD += r.Spend.USD
 		all.Spend.Requests += r.Spend.Requests
 		all.Spend.Tokens += r.Spend.Tokens

@@ -110,20 +110,12 @@ func (u Unit) ValidLimit(x float64) error {
 }
 
 // ValidFor is Validate, and also reports a price or a stage that the run lacks.
-func (s Stat) ValidFor(sc metrics.Scenario, price metrics.Price) error {
+func (s Stat) ValidFor(sc metrics.Scenario, billing Billing) error {
 	if err := s.Validate(); err != nil {
 		return err
 	}
-	if s.Metric.Needs&Priced != 0 {
-		if err := ValidPrice(price); err != nil {
-			return err
-		}
-		if price == (metrics.Price{}) {
-			return errors.New("the endpoint has no price: set Endpoint.Price, or PERFTEST_PRICE_PER_HOUR or PERFTEST_PRICE_INPUT and PERFTEST_PRICE_OUTPUT")
-		}
-		if price.PerHour > 0 && s.Part != "" {
-			return errors.New("an hourly bill cannot be divided among parts: drop Part, or give list prices")
-		}
+	if err := billing.supports(s); err != nil {
+		return err
 	}
 	for _, name := range sc.Stages {
 		if name == s.Stage {

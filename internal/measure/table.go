@@ -33,11 +33,12 @@ type Need uint8
 
 // The needs, as bits.
 const (
-	Stream Need = 1 << iota // streamed replies
-	Output                  // the count of output tokens
-	Input                   // the count of input tokens
-	Priced                  // a price
-	Pace                    // the times between a reply's tokens
+	Stream  Need = 1 << iota // streamed replies
+	Output                   // the count of output tokens
+	Input                    // the count of input tokens
+	Priced                   // a price
+	Metered                  // Endpoint.Upstreams
+	Pace                     // the times between a reply's tokens
 )
 
 // The table.
@@ -65,6 +66,8 @@ var (
 	CostPerMtokOut     = &Metric{Name: "$/Mtok output", Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut}
 	CostPerMtokIn      = &Metric{Name: "$/Mtok input", Length: 1, Unit: Dollars, Needs: Priced | Input, run: costIn}
 	MtokPerDollar      = &Metric{Name: "Mtok/$", Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar}
+	CostPerRequest     = &Metric{Name: "$/request", Length: 1, Unit: Dollars, Needs: Priced, run: costPerRequest}
+	UpstreamCalls      = &Metric{Name: "Upstream calls/request", Unit: Count, TwoSided: true, Needs: Metered, run: callsPerRequest}
 )
 
 // Distributions lists the metrics that have percentiles, and Totals those that
@@ -73,7 +76,7 @@ var (
 	Distributions = []*Metric{TTFT, TTFAnswer, TPOT, ITL, Stall, E2E, NTPOT, Speed, RequestThroughput}
 	Totals        = []*Metric{
 		OutputTokensPerSec, InputTokensPerSec, TotalTokensPerSec, RequestRate, ErrorRate,
-		CachedShare, CostPerMtokOut, CostPerMtokIn, MtokPerDollar,
+		CachedShare, CostPerMtokOut, CostPerMtokIn, MtokPerDollar, CostPerRequest, UpstreamCalls,
 	}
 )
 

@@ -108,3 +108,20 @@ func TestClosingEndsTheCallsAtBothEnds(t *testing.T) {
 		})
 	}
 }
+
+func TestABufferHoldsWritesUntilItIsFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := pipe(clientAddr, clientAddr, 4)
+		require.NoError(t, a.SetWriteDeadline(time.Now().Add(time.Second)))
+		require.NoError(t, write(a, "abc"))
+		assert.ErrorIs(t, write(a, "de"), os.ErrDeadlineExceeded)
+		require.NoError(t, a.Close())
+		for _, want := range []string{"ab", "c", "d"} {
+			got, err := read(b, 2)
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+		}
+		_, err := read(b, 2)
+		assert.ErrorIs(t, err, io.EOF)
+	})
+}

@@ -147,7 +147,7 @@ func latencyNote(rs rankings, m *measure.Metric) string {
 func totalsTable(r *metrics.Result) page.Table {
 	t := page.Table{Head: []string{"Whole run", "Value", "Note"}, Align: "lrw"}
 	for _, m := range measure.Totals {
-		if len(r.Requests) == 0 || m.Needs&measure.Priced != 0 && r.Target.Price == (metrics.Price{}) {
+		if len(r.Requests) == 0 || m.Stat(measure.Total).ValidFor(r.Scenario, measure.BillingOf(r)) != nil {
 			continue
 		}
 		cells := []string{m.Name, undefined, ""}

@@ -123,18 +123,18 @@ func factTable(r *metrics.Result) page.Table {
 	add("Cut short", r.Incomplete)
 	add("Test", r.Test.Package, when(r.Test.File != "", fmt.Sprintf("%s:%d", r.Test.File, r.Test.Line)))
 	add("Target", r.Target.URL, when(r.Target.Model != "", "model "+r.Target.Model), when(r.Target.API != "", r.Target.API+" API"))
-	p := r.Target.Price
-	add("Price",
-		when(p.PerHour > 0, measure.Dollars.Format(p.PerHour)+" an hour"),
-		when(p.OutputWeight > 0, "output weighs "+text.Number(p.OutputWeight, 4)),
-		when(p.InputPerMtok > 0, measure.Dollars.Format(p.InputPerMtok)+"/Mtok input"),
-		when(p.CachedInputPerMtok > 0, measure.Dollars.Format(p.CachedInputPerMtok)+"/Mtok cached input"),
-		when(p.OutputPerMtok > 0, measure.Dollars.Format(p.OutputPerMtok)+"/Mtok output"))
+	add("Price", prices(r.Target.Price)...)
+	for _, u := range r.Upstreams {
+		add("Upstream", append([]string{
+			u.Target.URL, when(u.Target.Model != "", "model "+u.Target.Model), text.Count(u.Calls, "call"),
+			text.Count(u.InputTokens, "token") + " in", fmt.Sprint(u.OutputTokens, " out"), when(u.Estimated > 0, text.Count(u.Estimated, "call")+" estimated"),
+		}, prices(u.Target.Price)...)...)
+	}
 	from, to := measure.Span(r)
 	add("Window", when(to > from, text.Duration(to-from)),
 		when(!r.Virtual && !r.Started.IsZero(), "from "+r.Started.UTC().Format("2006-01-02 15:04:05 UTC")),
 		when(r.Scenario.Warmup > 0, "after "+text.Count(r.Scenario.Warmup, "warm-up request")))
-	add("Spend", when(p != metrics.Price{} || r.Spend.USD > 0, measure.Dollars.Format(r.Spend.USD)),
+	add("Spend", when(r.Target.Price != metrics.Price{} || r.Spend.USD > 0, measure.Dollars.Format(r.Spend.USD)),
 		text.Count(r.Spend.Requests, "request"), text.Count(r.Spend.Tokens, "token"), when(r.Scenario.Warmup > 0, "warm-up included"))
 	var cancelled, resent int
 	for i := range r.Requests {
@@ -153,6 +153,17 @@ func factTable(r *metrics.Result) page.Table {
 			when(s.TTFT > 0, "mean TTFT "+text.Duration(s.TTFT)), when(s.TPOT > 0, "mean TPOT "+text.Duration(s.TPOT)), "server clock")
 	}
 	return t
+}
+
+func prices(p metrics.Price) []string {
+	return []string{
+		when(p.PerHour > 0, measure.Dollars.Format(p.PerHour)+" an hour"),
+		when(p.OutputWeight > 0, "output weighs "+text.Number(p.OutputWeight, 4)),
+		when(p.InputPerMtok > 0, measure.Dollars.Format(p.InputPerMtok)+"/Mtok input"),
+		when(p.CachedInputPerMtok > 0, measure.Dollars.Format(p.CachedInputPerMtok)+"/Mtok cached input"),
+		when(p.CacheWritePerMtok > 0, measure.Dollars.Format(p.CacheWritePerMtok)+"/Mtok cache write"),
+		when(p.OutputPerMtok > 0, measure.Dollars.Format(p.OutputPerMtok)+"/Mtok output"),
+	}
 }
 
 func health(r *metrics.Result) string {

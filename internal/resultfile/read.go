@@ -184,10 +184,15 @@ func plausible(r *metrics.Result) error {
 			max(q.Due, q.Sent, q.First, q.FirstAnswer, q.Done, q.SilenceAt, q.Silence, q.CapWait, q.Connect, q.DNS, q.TCP, q.TLS) > century,
 			min(q.Silence, q.CapWait, q.Connect, q.DNS, q.TCP, q.TLS) < 0:
 			return fmt.Errorf("request %d has an impossible time", q.ID)
-		case min(q.Events, q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens) < 0:
+		case min(q.Events, q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens, int(q.CacheWriteTokens)) < 0:
 			return fmt.Errorf("request %d has a negative count", q.ID)
 		case q.Failure == nil && (q.Done < q.Due || q.Events > 0 && (q.First < q.Due || q.Done < q.First)):
 			return fmt.Errorf("request %d has its moments out of order", q.ID)
+		}
+	}
+	for _, u := range r.Upstreams {
+		if min(u.Calls, u.InputTokens-u.CachedTokens-u.CacheWriteTokens, u.CachedTokens, u.CacheWriteTokens, u.OutputTokens) < 0 {
+			return errors.New("an upstream has a negative count")
 		}
 	}
 	var gaps int64

@@ -70,7 +70,7 @@ func finite(r metrics.Result) metrics.Result {
 	p := &r.Target.Price
 	for _, x := range []*float64{
 		&r.Scenario.Rate, &r.Scenario.CancelShare, &r.Spend.USD,
-		&p.PerHour, &p.OutputWeight, &p.InputPerMtok, &p.CachedInputPerMtok, &p.OutputPerMtok,
+		&p.PerHour, &p.OutputWeight, &p.InputPerMtok, &p.CachedInputPerMtok, &p.CacheWritePerMtok, &p.OutputPerMtok,
 	} {
 		drop(x)
 	}

@@ -30,6 +30,10 @@ type API struct {
 	// TwoLimitNames says that servers disagree on the name of the length limit. See [Options.LimitField].
 	TwoLimitNames bool
 
+	// limitPaths say where a request's body may have its length limit. usageOnRequest says that a stream has usage only if asked.
+	limitPaths     []string
+	usageOnRequest bool
+
 	encode func(*draft) error
 	// event reads one streamed event, and plain a whole body. Both depend on nothing but
 	// their arguments, which is what lets a template stand in for them.
@@ -38,7 +42,9 @@ type API struct {
 	// endsAtDone says that "[DONE]" ends a reply. Gateways add it to other APIs too, where it proves nothing.
 	endsAtDone bool
 	// framing, if set, chooses the framing from the Content-Type. Otherwise the body's first byte decides.
-	framing func(contentType string) framing
+	framing func(contentType string) (framing, error)
+	// own says that event is a user's function. endsAtEOF says that a stream needs no finish.
+	own, endsAtEOF bool
 	// newFilter, if set, makes a function that appends to kept what plain needs of the next bytes of a body.
 	newFilter func() func(kept, next []byte) []byte
 }

@@ -14,6 +14,7 @@ import (
 // Chat is OpenAI's chat completions API.
 var Chat = &API{
 	Name: "chat", Path: "/chat/completions", KeyHeaders: bearer, Azure: AzureDeployment, TwoLimitNames: true,
+	limitPaths: []string{"max_tokens", "max_completion_tokens"}, usageOnRequest: true,
 	encode: encodeChat, event: chatEvent, plain: chatPlain, endsAtDone: true,
 }
 

@@ -9,6 +9,7 @@ import (
 // Completions is OpenAI's legacy completions API.
 var Completions = &API{
 	Name: "completions", Path: "/completions", KeyHeaders: bearer, Azure: AzureDeployment,
+	limitPaths: []string{"max_tokens"}, usageOnRequest: true,
 	encode: encodeCompletions, event: completionsEvent, plain: completionsPlain, endsAtDone: true,
 }
 

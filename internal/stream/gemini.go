@@ -17,7 +17,8 @@ import (
 var Gemini = &API{
 	Name: "gemini", Path: "/models/{model}:generateContent", StreamPath: "/models/{model}:streamGenerateContent?alt=sse",
 	Version: "/v1beta", Versioned: regexp.MustCompile(version + `(.*/publishers/[^/]+)?$`), KeyHeaders: []string{"X-Goog-Api-Key"},
-	encode: encodeGemini, event: geminiEvent, plain: geminiPlain,
+	limitPaths: []string{"generationConfig.maxOutputTokens", "generation_config.max_output_tokens"},
+	encode:     encodeGemini, event: geminiEvent, plain: geminiPlain,
 }
 
 const geminiConfig = "generationConfig"

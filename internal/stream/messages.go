@@ -15,7 +15,8 @@ var Messages = &API{
 	Name: "messages", Path: "/messages", Versioned: endsInVersion, CacheMarks: true,
 	// Anthropic reads X-Api-Key, but vLLM and many gateways read only Authorization.
 	KeyHeaders: []string{"X-Api-Key", "Authorization"}, Header: http.Header{"Anthropic-Version": {"2023-06-01"}},
-	encode: encodeMessages, event: messagesEvent, plain: messagesPlain,
+	limitPaths: []string{"max_tokens"},
+	encode:     encodeMessages, event: messagesEvent, plain: messagesPlain,
 }
 
 // DefaultMessagesLimit is the length limit of a Messages request that has none: that API requires one.

@@ -39,6 +39,9 @@ type Parser struct {
 	// deferred is the last event, if it matched the template deferredBy and its counts are yet to be read.
 	deferred   []byte
 	deferredBy *template
+	// For a route: where the body's first line ended, or -1 if it was not whole JSON; when it came; and when the body ended.
+	firstLineEnd     int
+	firstLineAt, eof time.Duration
 
 	tokens        []time.Duration
 	seen          [channels]Mark // the pieces of each channel
@@ -64,6 +67,7 @@ const (
 	events                   // server-sent events
 	jsonLines                // NDJSON: an event on each line
 	plainJSON                // one JSON value, not streamed
+	rawText                  // each read is an event
 )
 
 // ReadOptions say how to read one reply.
@@ -100,7 +104,10 @@ func (p *Parser) Reset(api *API, contentType string, opts ReadOptions) {
 		text:      text,
 	}
 	if api.framing != nil {
-		p.framing = api.framing(contentType)
+		var err error
+		if p.framing, err = api.framing(contentType); err != nil {
+			p.fail(Malformed, err.Error())
+		}
 	}
 	if api.newFilter != nil {
 		p.filter = api.newFilter()
@@ -142,12 +149,16 @@ func (p *Parser) Feed(b []byte, at time.Duration) {
 	}
 	switch {
 	case len(b) == 0 || p.state == Failed:
+	case p.framing == rawText:
+		p.readOwnEvent(nil, b)
 	case p.framing != plainJSON:
 		p.frame(b)
 	case p.filter != nil:
 		p.plain = p.filter(p.plain, b)
 	default:
-		p.plain = append(p.plain, b...)
+		if p.plain = append(p.plain, b...); p.api.own {
+			p.splitLines()
+		}
 	}
 	if len(p.plain) > MaxPlainBytes {
 		p.refuse("a reply that is not streamed", MaxPlainBytes>>20, "MiB")
@@ -208,6 +219,10 @@ func (p *Parser) noteUnknown(text []byte) {
 }
 
 func (p *Parser) readEvent(name, data []byte) {
+	if p.api.own {
+		p.readOwnEvent(name, data)
+		return
+	}
 	t, text := p.shapes.match(name, data)
 	if p.deferredBy != nil && p.deferredBy != t {
 		p.readDeferred()
@@ -366,6 +381,10 @@ func (p *Parser) closeEvents(cut error) {
 		p.fail(Malformed, e.err.Message)
 	case cut != nil:
 		p.fail(Truncated, fmt.Sprintf("the stream broke after %d token events: %v", len(p.tokens), cut))
+	case p.api.endsAtEOF:
+		p.done = max(p.done, p.eof)
+	case p.api.own && !p.finished && p.size > 0:
+		p.fail(Truncated, fmt.Sprintf("the stream ended after %d token events, and Route.Decode never gave Done: if that is how it ends, set Route.EndsAtEOF", len(p.tokens)))
 	case p.finished: // tokens followed the finish, and then the server closed
 	case p.framing == undecided && !p.announced:
 		p.fail(Empty, "the reply has no body")

@@ -297,7 +297,7 @@ func TestErrorMessage(t *testing.T) {
 
 func TestAnAPICanBeFramedAsNDJSON(t *testing.T) {
 	api := *Chat
-	api.framing = func(string) framing { return jsonLines }
+	api.framing = func(string) (framing, error) { return jsonLines, nil }
 	const token, finish = `{"choices":[{"delta":{"content":"a"}}]}`, `{"choices":[{"delta":{},"finish_reason":"stop"}]}`
 	read := func(reads ...string) Reply {
 		var p Parser

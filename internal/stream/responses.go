@@ -11,7 +11,8 @@ import (
 // Responses is OpenAI's Responses API.
 var Responses = &API{
 	Name: "responses", Path: "/responses", KeyHeaders: bearer, Azure: AzureDirect,
-	encode: encodeResponses, event: responsesEvent, plain: responsesPlain,
+	limitPaths: []string{"max_output_tokens"},
+	encode:     encodeResponses, event: responsesEvent, plain: responsesPlain,
 }
 
 func encodeResponses(d *draft) error {

@@ -99,7 +99,7 @@ func (p *Parser) readLine(line []byte) {
 	if len(f.stray) > 0 {
 		p.readStray(f.stray)
 	}
-	if p.state != Failed && (f.hasData || string(f.name) == "error") {
+	if p.state != Failed && (f.hasData || string(f.name) == "error" || p.api.own && len(f.name) > 0) {
 		p.readEvent(f.name, f.data)
 	}
 	f.name, f.stray, f.data, f.hasData, f.inBuf = f.name[:0], f.stray[:0], nil, false, false
@@ -160,6 +160,8 @@ func (p *Parser) readUnterminated() {
 	if p.framing == jsonLines {
 		if json.Valid(f.line) {
 			p.readEvent(nil, f.line)
+		} else if len(bytes.TrimSpace(f.line)) > 0 && p.state == Open {
+			p.fail(Truncated, "the stream ended in the middle of a line")
 		}
 		return
 	}
@@ -168,6 +170,12 @@ func (p *Parser) readUnterminated() {
 	}
 	if len(f.stray) > 0 {
 		p.readStray(f.stray)
+	}
+	if p.api.own && string(f.name) != "error" {
+		if f.hasData && p.api.endsAtEOF && p.state == Open {
+			p.fail(Truncated, "the stream ended in the middle of an event")
+		}
+		return
 	}
 	if e := decodeEvent(p.api, string(f.name), f.data); e.err != nil && e.err.Kind == InStream {
 		p.fail(InStream, e.err.Message)

@@ -59,6 +59,7 @@ const (
 	WarningBlankOutput   WarningKind = "blank-output"   // replies were only white space
 	WarningTextless      WarningKind = "textless"       // the server counted tokens that had no text
 	WarningFinishReason  WarningKind = "finish-reason"  // replies ended for a reason that is known neither as good nor as bad
+	WarningUndercounted  WarningKind = "undercounted"   // usage counted far fewer tokens than were streamed
 	WarningBuffered      WarningKind = "buffered"       // buffering may hide a breach of an SLO that passed
 	WarningCachedPrompts WarningKind = "cached-prompts" // the server had the prompts in its cache before the run
 	WarningLongInput     WarningKind = "long-input"     // the server counted far more input than was sent

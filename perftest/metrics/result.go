@@ -27,6 +27,11 @@ type Result struct {
 	// Spend is what the run used, warm-up included.
 	Spend     Spend     `json:"spend"`
 	Generator Generator `json:"generator,omitzero"`
+	// Upstreams has an entry for each of Endpoint.Upstreams. Costs and Spend are then theirs.
+	Upstreams []Upstream `json:"upstreams,omitempty"`
+	// UnbilledTokens is how many more tokens the test's mocks read and generated than the run was told of,
+	// if that is clearly more. Costs at list prices are then undefined.
+	UnbilledTokens int `json:"unbilled_tokens,omitempty"`
 	// Server is what the server's /metrics said of the run, or nil.
 	Server *ServerMetrics `json:"server,omitempty"`
 

@@ -1,0 +1,140 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/meter"
+	"github.com/streamslo/streamslo/internal/scene"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+// upstreamBill is one run's use of its endpoint's meters. It is the observer that stops the run when they run out of budget.
+type upstreamBill struct {
+	conn    *connection
+	lines   []*meter.Line // one for each upstream
+	tabs    []*meter.Tab  // one for each meter
+	release []func()
+}
+
+// openBill starts to bill the calls of conn's upstreams, if it has any. Close the bill after use.
+func (t *target) openBill(conn *connection, s engine.Scenario) (*upstreamBill, error) {
+	e, b := &conn.endpoint, &upstreamBill{conn: conn}
+	byMeter := map[*Meter][]*meter.Line{}
+	for i, u := range e.upstreams() {
+		if i == len(t.upstreamLedgers) {
+			t.upstreamLedgers = append(t.upstreamLedgers, &budget.Ledger{Name: "the upstream's Budget", Limit: u.Budget})
+		}
+		ledgers := []*budget.Ledger{t.ledgers[0], t.upstreamLedgers[i], nil}
+		if u.leadsToLive() {
+			ledgers[2] = e.EnvBudget
+		}
+		line := &meter.Line{Model: u.Model, Account: budget.Open(u.Price, s.RequestTimeout(), ledgers...), Measured: e.billing().Upstreams[i]}
+		b.lines, byMeter[u.Meter] = append(b.lines, line), append(byMeter[u.Meter], line)
+	}
+	for m, lines := range byMeter {
+		tab := meter.NewTab(lines...)
+		release, err := m.Open(tab)
+		if err != nil {
+			b.close()
+			return nil, err
+		}
+		b.tabs, b.release = append(b.tabs, tab), append(b.release, tab.Close, release)
+	}
+	return b, nil
+}
+
+func (b *upstreamBill) close() {
+	for _, release := range b.release {
+		release()
+	}
+}
+
+func (b *upstreamBill) state() (begun, pending int, err error) {
+	for _, tab := range b.tabs {
+		n, open, stop := tab.State()
+		begun, pending, err = begun+n, pending+open, cmp.Or(err, stop)
+	}
+	return begun, pending, engine.WithReason(metrics.IncompleteBudget, err)
+}
+
+func (b *upstreamBill) Observe(*engine.Finished) bool {
+	_, _, err := b.state()
+	return err != nil
+}
+
+// waitUntilQuiet lets the service end its calls, and make those that it makes just after a reply, for up to limit.
+func (b *upstreamBill) waitUntilQuiet(ctx context.Context, limit time.Duration) {
+	quiet := 100 * time.Millisecond
+	if b.conn.clock.Virtual {
+		quiet = time.Second
+	}
+	for began := time.Now(); len(b.tabs) > 0 && ctx.Err() == nil && time.Since(began) < limit; {
+		before, open, _ := b.state()
+		time.Sleep(quiet)
+		if begun, _, err := b.state(); open == 0 && begun == before || err != nil && open == 0 {
+			return
+		}
+	}
+}
+
+// startMeasuring leaves the warm-up's calls out of the figures.
+func (b *upstreamBill) startMeasuring(ctx context.Context, s engine.Scenario) {
+	if s.Warmup > 0 {
+		b.waitUntilQuiet(ctx, s.RequestTimeout())
+	}
+	for _, tab := range b.tabs {
+		tab.Measure()
+	}
+}
+
+// settle returns when every call has ended and been billed.
+func (b *upstreamBill) settle(ctx context.Context, s engine.Scenario) {
+	for _, line := range b.lines {
+		line.Account.StopClock()
+	}
+	b.waitUntilQuiet(ctx, s.RequestTimeout())
+	b.close()
+	b.release = nil
+	for _, pending, _ := b.state(); pending > 0; _, pending, _ = b.state() {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// fill puts the upstreams' bill in r, if there are any, and holds what was charged against the tokens of the test's mocks.
+// own is the account of the run's own requests.
+func (b *upstreamBill) fill(r *metrics.Result, own *budget.Account, mocks scene.Tokens) {
+	charged := own.Tokens()
+	if len(b.lines) > 0 {
+		r.Spend, charged = metrics.Spend{}, measure.Tokens{}
+	}
+	for i, line := range b.lines {
+		line.Measured.Uncounted = b.conn.redact(line.Measured.Uncounted)
+		r.Upstreams, r.Spend, charged = append(r.Upstreams, line.Measured), budget.Sum(r.Spend, line.Account.Spent()), charged.Plus(line.Account.Tokens())
+		measure.Warn(r, b.conn.endpoint.upstreams()[i].Meter.conn.warnings...)
+		if p := line.Measured.Target.Price; len(line.Models) > 1 && p.PerHour == 0 && p != (metrics.Price{}) {
+			measure.Warn(r, measure.Warningf(metrics.WarningPrice, "calls to several models (%s) are billed at one price: "+
+				"list the meter in Endpoint.Upstreams once for each, with that Model and its Price", text.Cut(b.conn.redact(strings.Join(slices.Sorted(slices.Values(line.Models)), ", ")), 200)))
+		}
+	}
+	if 20*mocks.Input > 21*charged.Input || 20*mocks.Output > 21*charged.Output {
+		r.UnbilledTokens = max(0, mocks.Input-charged.Input) + max(0, mocks.Output-charged.Output)
+	}
+}
+
+// checkMetered refuses a service that may call a live model outside the environment's budget.
+func (g *Gate) checkMetered(e *Endpoint) error {
+	if !g.UsedFromEnv || g.Virtual || e.ServedRuns == nil || e.IsMock || len(e.upstreams()) > 0 || g.Env.budget == nil || g.Env.budget.Limit == (budget.Amount{}) {
+		return nil
+	}
+	return errors.New("this test called FromEnv, and the environment's budget cannot see what a served handler sends there: " +
+		"give the handler perftest.Meter(t, model) in place of its model, and list that in Endpoint.Upstreams")
+}

@@ -1,0 +1,26 @@
+package perftest
+
+import (
+	"testing"
+
+	"github.com/streamslo/streamslo/internal/text"
+)
+
+// Meter returns an endpoint that relays to the model e, and counts every call that passes. Give it to the service
+// under test, directly or by [Intercept], and list it in that service's [Endpoint.Upstreams]. It has e's Price and Budget.
+//
+// The meter supplies e's key, headers and Body. If e is not from [Serve], it also puts e's Model in place of the service's.
+// It asks for usage where the service did not, and keeps that event from the service. A live e makes the run live.
+func Meter(t testing.TB, e Endpoint) Endpoint {
+	t.Helper()
+	g := newGate()
+	t.Cleanup(g.Close)
+	m, err := g.NewMeter(t.Context(), *e.internal())
+	if err != nil {
+		t.Fatalf("Meter: %s", text.Clean(err.Error()))
+		return Endpoint{}
+	}
+	metered := Serve(t, m)
+	metered.Model, metered.API, metered.Price, metered.Budget, metered.origin.Meter = m.ModelName(), e.API, e.Price, e.Budget, m
+	return metered
+}
