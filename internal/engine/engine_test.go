@@ -154,7 +154,7 @@ func TestATagStartsEveryTurnOnce(t *testing.T) {
 	}
 	var prompts []string
 	execute(t, plan, func(ctx context.Context, chat *client.Request, emit func(string, bool)) (client.BackendReply, error) {
-		prompts = append(prompts, PromptText(&chat))
+		prompts = append(prompts, PromptText(&chat.Chat))
 		return model(ctx, chat, emit)
 	}, 0)
 	assert.Equal(t, []string{"tag prompt 7", "tag prompt 7\nww\nprompt 7"}, prompts)
