@@ -29,16 +29,24 @@ type runOptions struct {
 func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenario, o runOptions) (*metrics.Result, error) {
 	defer conn.sender.CloseIdle()
 	e := &conn.endpoint
-	r := &metrics.Result{Scenario: s.Describe(), Target: e.Describe(), Virtual: conn.clock.Virtual, StageSpans: s.Load.StageSpans()}
+	r := &metrics.Result{Scenario: t.gate.describe(s, e), Target: e.Describe(), Virtual: conn.clock.Virtual, StageSpans: s.Load.StageSpans()}
 	plan := t.plan(conn, s, o)
 
+	server := serverWatch{conn: conn, needed: t.gate.serverMetrics, stages: r.StageSpans}
+	if err := server.check(); err != nil {
+		return nil, err
+	}
+	if s.ExactSizes {
+		if err := t.sizeExactly(ctx, conn, &plan); err != nil {
+			return nil, err
+		}
+	}
 	bill, err := t.openBill(conn, s)
 	if err != nil {
 		return nil, err
 	}
 	defer bill.close()
-	server := serverWatch{conn: conn}
-	var progress progress
+	progress := progress{every: t.gate.ProgressEvery}
 	var run *engine.Run
 	plan.BeforeStart = func(ctx context.Context) (start time.Time, err error) {
 		if o.share != nil {
@@ -53,6 +61,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 		}
 		return start, nil
 	}
+	plan.OnStart = func(zero time.Time) { server.sampleFrom(ctx, zero) }
 	run = engine.New(plan, conn.sender)
 
 	recorder, warner := new(recorder), new(warner)
@@ -63,6 +72,10 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	cache := new(cacheWatch)
 	if o.prompts == nil { // otherwise another run, or another shard, is meant to have filled the cache
 		observers = append(observers, cache)
+	}
+	sizes := new(sizeWatch)
+	if s.ExactSizes {
+		observers = append(observers, sizes)
 	}
 	if log := t.gate.requestLog(); log != nil && !r.Virtual {
 		observers = append(observers, log)
@@ -90,6 +103,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	}
 	warner.warn(r, conn, s)
 	cache.warn(r)
+	sizes.warn(r)
 	earlyStop.finish(r, s)
 	if h := measure.HealthOf(r); h.UnderDelivered() {
 		measure.Warn(r, measure.Warning{Kind: metrics.WarningSlowGenerator, Text: h.Doubt()})
