@@ -257,6 +257,13 @@ func TestKeys(t *testing.T) {
 		assert.Equal(t, 200, post(s, chatPath, "{}", header, value).Code)
 		assert.Equal(t, 401, post(s, chatPath, "{}", header, value+"!").Code)
 	}
+	other := New(Config{APIKey: "sesame"})
+	for key, want := range map[string]int{"sesame": 200, "sesame!": 401} {
+		assert.Equal(t, want, post(other, chatPath, "{}", "X-Goog-Api-Key", key).Code)
+		assert.Equal(t, want, post(other, chatPath+"?key="+key, "{}").Code)
+	}
+	assert.Equal(t, chatPath, other.Log()[1].Path, "the log holds no key")
+
 	hc := pipeClient(t, s)
 	for path, want := range map[string]int{"/health": 200, "/metrics": 200, "/v1/models": 401, chatPath: 405, "/v1/v1/models": 404} {
 		assert.Equal(t, want, (&rig{t: t, client: hc}).do(call{path: path}).status, path)
@@ -310,12 +317,17 @@ func TestStreamErrorsHaveTheAPIsOwnShape(t *testing.T) {
 	s := New(Config{Faults: []Fault{{Kind: StreamError, Status: 529}}})
 	const says = `"message":"the mock server was told to fail with 529"`
 	for path, want := range map[string]string{
-		chatPath:        `data: {"error":{` + says + `,"type":"server_error","param":null,"code":"server_error"}}`,
-		"/v1/responses": "event: error\n" + `data: {"type":"error","code":"server_error",` + says + `,"param":null,"sequence_number":0}`,
-		"/v1/messages":  "event: error\n" + `data: {"type":"error","error":{"type":"overloaded_error",` + says + `}}`,
+		chatPath:       `data: {"error":{` + says + `,"type":"server_error","param":null,"code":"server_error"}}`,
+		"/v1/messages": "event: error\n" + `data: {"type":"error","error":{"type":"overloaded_error",` + says + `}}`,
 	} {
 		assert.Equal(t, want+"\n\n", post(s, path, chatBody("a", 1)).Body.String())
 	}
+
+	events := eventData(post(s, "/v1/responses", chatBody("a", 1)).Body.String())
+	require.Len(t, events, 2)
+	const fields = `"code":"server_error",` + says
+	assert.JSONEq(t, `{"type":"error",`+fields+`,"param":null,"error":{"type":"server_error",`+fields+`,"param":null},"sequence_number":0}`, events[0])
+	assert.Regexp(t, `^{"type":"response.failed",.*"status":"failed","error":{`+fields+`}`, events[1])
 }
 
 func FuzzBodies(f *testing.F) {

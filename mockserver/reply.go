@@ -9,24 +9,21 @@ import (
 
 // extent returns how many tokens the reply really gives, and the fault that ends it there, if any.
 func (x *exchange) extent() (int, *Fault) {
-	if f := x.job.script.ending(); f != nil {
+	if f := x.job.faults.ending(); f != nil {
 		return min(f.AfterTokens, x.job.length), f
 	}
 	return x.job.length, nil
 }
 
 // eventEnd returns the last token of the event that follows the given number of tokens.
-// An event never spans a fault, or the end of the reasoning.
+// An event never spans a fault, or two parts of the reply.
 func (x *exchange) eventEnd(sent, total int) int {
 	r := &x.reply
 	if sent == 0 || r.Hidden && sent == r.Reasoning {
 		return sent + 1
 	}
-	end := min(sent+x.config.TokensPerEvent, total)
-	if sent < r.Reasoning {
-		end = min(end, r.Reasoning)
-	}
-	for _, f := range x.job.script {
+	end := min(sent+x.config.TokensPerEvent, total, r.PartEnd(sent))
+	for _, f := range x.job.faults {
 		if sent < f.AfterTokens {
 			end = min(end, f.AfterTokens)
 		}
@@ -37,7 +34,7 @@ func (x *exchange) eventEnd(sent, total int) int {
 func (x *exchange) stream() {
 	j, events := x.job, x.api.Stream(&x.reply)
 	total, ending := x.extent()
-	malformed := j.script.find(Malformed)
+	malformed := j.faults.find(Malformed)
 	breakAt := func(buf []byte, sent int) []byte {
 		if malformed != nil && sent == min(malformed.AfterTokens, total) {
 			return append(buf, wire.BrokenEvent...)
@@ -47,7 +44,7 @@ func (x *exchange) stream() {
 
 	buf := breakAt(make([]byte, 0, 1024), 0)
 	for sent := 0; sent < total; {
-		if f := j.script.stall(sent); f != nil && !x.keepAlive(events, f, sent) {
+		if f := j.faults.stall(sent); f != nil && !x.keepAlive(events, f, sent) {
 			return
 		}
 		end := x.eventEnd(sent, total)
@@ -79,7 +76,7 @@ func (x *exchange) stream() {
 		return
 	}
 	if ending.Kind == StreamError {
-		buf = events.Error(buf, ending.Status, scripted(ending))
+		buf = events.Error(buf, ending.Status, faultMessage(ending))
 	}
 	x.beginStream()
 	x.close(failed)
@@ -146,19 +143,25 @@ func (x *exchange) whole() {
 		}
 		x.generated(token)
 	}
+	if x.reply.Batch != nil && ending == nil {
+		if !x.awaitToken(1) {
+			return
+		}
+		x.firstToken = time.Now()
+	}
 	how := finished
 	if ending != nil {
 		if !x.awaitFault(ending) {
 			return
 		}
 		if ending.Kind == StreamError {
-			x.fail(ending.Status, scripted(ending))
+			x.fail(refusal{ending.Status, faultMessage(ending), x.config.RetryAfter})
 			return
 		}
 		how = failed
 	}
 	body := x.api.Whole(&x.reply)
-	if ending != nil || x.job.script.find(Malformed) != nil {
+	if ending != nil || x.job.faults.find(Malformed) != nil {
 		body = body[:len(body)/2]
 	}
 	x.begin(http.StatusOK, "application/json")

@@ -76,6 +76,7 @@ var priceFlags = []priceFlag{
 	{"price-output-weight", "OutputWeight", "split the hourly bill: an output token costs this `many` input tokens", func(p *metrics.Price) *float64 { return &p.OutputWeight }},
 	{"price-input", "InputPerMtok", "`dollars` for a million input tokens", func(p *metrics.Price) *float64 { return &p.InputPerMtok }},
 	{"price-cached-input", "CachedInputPerMtok", "`dollars` for a million cached input tokens", func(p *metrics.Price) *float64 { return &p.CachedInputPerMtok }},
+	{"price-cache-write", "CacheWritePerMtok", "`dollars` for a million input tokens that are written to the cache", func(p *metrics.Price) *float64 { return &p.CacheWritePerMtok }},
 	{"price-output", "OutputPerMtok", "`dollars` for a million output tokens", func(p *metrics.Price) *float64 { return &p.OutputPerMtok }},
 }
 
@@ -259,6 +260,6 @@ var flagNames = strings.NewReplacer(
 	"Endpoint.Body (PERFTEST_BODY)", "PERFTEST_BODY", "Endpoint.Body", "PERFTEST_BODY",
 	"Endpoint.LimitField (PERFTEST_LIMIT_FIELD)", "PERFTEST_LIMIT_FIELD", "Endpoint.LimitField", "PERFTEST_LIMIT_FIELD",
 	"Price.PerHour", "-price-per-hour", "Price.OutputWeight", "-price-output-weight", "Price.InputPerMtok", "-price-input",
-	"Price.CachedInputPerMtok", "-price-cached-input", "Price.OutputPerMtok", "-price-output",
+	"Price.CachedInputPerMtok", "-price-cached-input", "Price.CacheWritePerMtok", "-price-cache-write", "Price.OutputPerMtok", "-price-output",
 	"and set Duration", "and give -duration", "and set Requests", "and give -requests", "set PERFTEST_REPORT_DIR", "set -o or PERFTEST_REPORT_DIR",
 )

@@ -72,7 +72,7 @@ func (f *runFlags) writeTest(to io.Writer, scenarios []engine.Scenario) error {
 func (f *runFlags) checkForTest(scenarios []engine.Scenario) error {
 	e := f.endpoint
 	price := cmp.Or(e.Price, metrics.Price{InputPerMtok: 1})
-	errs := []error{measure.ValidPrice(price), budget.Validate("Endpoint.Budget", e.Budget, price), judge.Validate(f.slos, scenarios[0].Describe(), price)}
+	errs := []error{measure.ValidPrice(price), budget.Validate("Endpoint.Budget", e.Budget, price), judge.Validate(f.slos, scenarios[0].Describe(), measure.Billing{Price: price})}
 	for _, s := range scenarios {
 		errs = append(errs, s.Validate())
 	}

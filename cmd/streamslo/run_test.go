@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/resultfile"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -274,7 +275,9 @@ func TestGoPrintsTheSameRun(t *testing.T) {
 	}
 	everything := []string{"-exact", "-stop-when-decided", "-label", "key=" + madeUpKey + "\n}"}
 	for _, slo := range everySLO() {
-		everything = append(everything, "-slo", slo)
+		if !strings.HasPrefix(slo, measure.UpstreamCalls.Spelling()) { // it needs a Meter, which no flag gives
+			everything = append(everything, "-slo", slo)
+		}
 	}
 	printed("OnlyCompiled", everything...)
 	for i, api := range apiNames() {

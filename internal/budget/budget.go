@@ -99,9 +99,10 @@ type Account struct {
 	tokens measure.Tokens // whole numbers add up the same in any order
 	sent   int
 	// extra is the most by which a request has passed its own worst case. It is added to every later reservation.
-	extra  Reservation
-	opened time.Time
-	billed time.Duration // the time that has been charged by the hour
+	extra   Reservation
+	opened  time.Time
+	billed  time.Duration // the time that has been charged by the hour
+	stopped bool
 }
 
 // Open starts an account. Nil ledgers are ignored. timeout is the longest that a request can take.
@@ -120,7 +121,11 @@ func Open(price metrics.Price, timeout time.Duration, ledgers ...*Ledger) *Accou
 func (a *Account) CountsTokens() bool { return a.countsTokens }
 
 // A Reservation is the most tokens that a request may use.
-type Reservation struct{ Input, Output int }
+type Reservation struct {
+	Input, Output int
+	// Thinking is output beyond the length limit, which the server has been seen to bill. Only [Hold.Worst] sets it.
+	Thinking int
+}
 
 // A Hold is what was drawn for a request in flight.
 type Hold struct {
@@ -128,10 +133,15 @@ type Hold struct {
 	drawn Amount
 }
 
+// Worst is what to charge for the request if the server does not say what it used.
+func (h Hold) Worst() Reservation { return h.own }
+
 func (a *Account) worst(r Reservation) Amount {
-	// Cached input is normally cheaper, but nothing makes it so.
-	plain, cached := measure.Tokens{Input: r.Input, Output: r.Output}, measure.Tokens{Input: r.Input, Cached: r.Input, Output: r.Output}
-	return Amount{USD: max(plain.Cost(a.price), cached.Cost(a.price)), Requests: 1, Tokens: r.Input + r.Output}
+	// The server decides what it reads from its cache or writes to it, and any of the three prices may be the highest.
+	plain := measure.Tokens{Input: r.Input, Output: r.Output}
+	cached, written := plain, plain
+	cached.Cached, written.CacheWrite = r.Input, r.Input
+	return Amount{USD: max(plain.Cost(a.price), cached.Cost(a.price), written.Cost(a.price)), Requests: 1, Tokens: r.Input + r.Output}
 }
 
 // Check reports a request that has no worst case, where one is needed.
@@ -146,7 +156,10 @@ func (a *Account) Check(h Reservation) error {
 func (a *Account) Reserve(own Reservation) (Hold, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	h := Hold{own, a.worst(Reservation{own.Input + a.extra.Input, own.Output + a.extra.Output})}
+	if a.countsTokens {
+		own.Thinking = a.extra.Output
+	}
+	h := Hold{own, a.worst(Reservation{Input: own.Input + a.extra.Input, Output: own.Output + a.extra.Output})}
 	return h, a.draw(h.drawn)
 }
 
@@ -179,7 +192,7 @@ func (a *Account) Settle(h Hold, used measure.Tokens) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.tokens = a.tokens.Plus(used)
-	a.extra = Reservation{max(a.extra.Input, used.Input-h.own.Input), max(a.extra.Output, used.Output-h.own.Output)}
+	a.extra = Reservation{Input: max(a.extra.Input, used.Input-h.own.Input), Output: max(a.extra.Output, used.Output-h.own.Output)}
 	change := minus(Amount{USD: used.Cost(a.price), Requests: 1, Tokens: used.Input + used.Output}, h.drawn)
 	var err error
 	for _, l := range a.ledgers {
@@ -196,7 +209,7 @@ func (a *Account) Settle(h Hold, used measure.Tokens) error {
 }
 
 func (a *Account) billTime() {
-	if a.price.PerHour == 0 {
+	if a.price.PerHour == 0 || a.stopped {
 		return
 	}
 	elapsed := time.Since(a.opened)
@@ -213,4 +226,30 @@ func (a *Account) Spent() Amount {
 	a.billTime()
 	usd := a.tokens.Cost(a.price) + a.price.PerHour*a.billed.Hours()
 	return Amount{USD: usd, Requests: a.sent, Tokens: a.tokens.Input + a.tokens.Output}
+}
+
+// Tokens are those that have been charged so far.
+func (a *Account) Tokens() measure.Tokens {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.tokens
+}
+
+// StopClock ends the charge by the hour.
+func (a *Account) StopClock() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.billTime()
+	a.stopped = true
+}
+
+// Lasts is how long the dollars that are left pay for at an hourly price, with the error for when they are gone. That is nil if they never are.
+func (a *Account) Lasts() (left time.Duration, err error) {
+	for _, l := range a.ledgers {
+		hours := (l.Limit.USD - l.Drawn().USD) / a.price.PerHour
+		if d := time.Duration(hours * float64(time.Hour)); l.Limit.USD > 0 && a.price.PerHour > 0 && hours < 1e6 && (err == nil || d < left) {
+			left, err = d, fmt.Errorf("the budget ran out (%s is used by the hour): raise %s, or shorten the run", measure.Dollars.Format(l.Limit.USD), l.Name)
+		}
+	}
+	return left, err
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,7 +21,7 @@ type Backend struct {
 }
 
 // A GenerateFunc makes one reply, and calls emit for each token as it arrives.
-type GenerateFunc func(ctx context.Context, chat openai.ChatCompletionRequest, emit func(text string, reasoning bool)) (BackendReply, error)
+type GenerateFunc func(ctx context.Context, r *Request, emit func(text string, reasoning bool)) (BackendReply, error)
 
 // BackendReply has the fields of perftest.Reply, which documents them.
 type BackendReply struct {
@@ -32,11 +31,10 @@ type BackendReply struct {
 }
 
 // Encode implements [Sender]. The JSON is never sent: budgets use its size.
-func (b Backend) Encode(chat *openai.ChatCompletionRequest) (Body, error) {
-	limit := stream.Limit(chat)
-	chat.Model, chat.MaxTokens, chat.MaxCompletionTokens = cmp.Or(b.Model, chat.Model), limit, limit
-	encoded, err := json.Marshal(chat)
-	return Body{JSON: encoded, chat: chat}, err
+func (b Backend) Encode(r *Request) (Body, error) {
+	r = r.forUser(b.Model)
+	encoded, err := json.Marshal(&r.Chat)
+	return Body{JSON: encoded, request: r}, err
 }
 
 // Preconnect does nothing: any connections are the user's.
@@ -55,9 +53,10 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	var mu sync.Mutex
 	var over bool
 	var answer, reasoning strings.Builder
+	var finder stream.AnswerFinder
 	first := stream.FirstArrival{Gap: call.BurstGap}
 
-	reply, err := b.Generate(ctx, *call.Body.chat, func(text string, isReasoning bool) {
+	reply, err := b.Generate(ctx, call.Body.request, func(text string, isReasoning bool) {
 		mu.Lock()
 		defer mu.Unlock()
 		if over || text == "" {
@@ -67,8 +66,8 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 		o.Tokens = append(o.Tokens, at)
 		o.Size.Add([]byte(text))
 		first.Add(at, stream.Mark{Events: len(o.Tokens), Bytes: o.Size.Bytes})
-		if !isReasoning && !o.Answered {
-			o.Answered, o.FirstAnswer = true, at
+		if !isReasoning {
+			finder.AddContent([]byte(text), at)
 		}
 		if call.KeepText && isReasoning {
 			reasoning.WriteString(text)
@@ -85,12 +84,15 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	defer mu.Unlock()
 	over = true
 	o.Done, o.Streamed = time.Since(call.Epoch), len(o.Tokens) > 0
-	o.Answer, o.Reasoning = answer.String(), reasoning.String()
+	o.FirstAnswer, o.Answered = finder.First()
 	o.First, o.CachedReported = first.Mark, true // a Reply cannot say that it does not know
 	if !o.Streamed {
-		o.Answer = reply.Text
+		answer.WriteString(reply.Text)
+		finder.AddContent([]byte(reply.Text), o.Done)
 		o.Size.Add([]byte(reply.Text))
 	}
+	o.Reasoning, o.Answer = finder.Split(answer.String())
+	o.Reasoning = reasoning.String() + o.Reasoning
 	fail := func(kind metrics.FailureKind, message string) {
 		o.Failure = &metrics.Failure{Kind: kind, Message: message}
 	}

@@ -2,14 +2,11 @@ package client
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
-	"strings"
 	"sync"
 	"sync/atomic"
-
-	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/streamslo/streamslo/internal/stream"
 )
@@ -30,7 +27,11 @@ type Config struct {
 	Extra        map[string]json.RawMessage
 	LimitField   string // empty to find out
 	NoStream     bool
+	CacheControl bool
 	HTTP         *http.Client // may be nil
+	// Route, if set, is where a service's own API is below URL, and EncodeRoute makes its bodies.
+	Route       *url.URL
+	EncodeRoute func(*Request) ([]byte, error)
 	// Redial allows a request to be sent again when its reused connection proves dead.
 	Redial bool
 }
@@ -41,11 +42,14 @@ type HTTP struct {
 	http   *http.Client
 	conns  *connections // nil if the user's transport is of another type
 	target string
-	header http.Header
+	// headers holds the forms that a request's headers may take, and headerChoice the one in use.
+	headers      []http.Header
+	headerChoice atomic.Int32
+	keyAccepted  atomic.Bool // some request with fewer key headers has succeeded
 
-	renamedLimit atomic.Bool // the server refused max_tokens by name
-	noReuse      atomic.Bool // each connection is used once
-	readers      sync.Pool
+	resent  [resendCauses]atomic.Bool
+	noReuse atomic.Bool // each connection is used once
+	readers sync.Pool
 }
 
 // NewHTTP returns a sender for an endpoint. Close it after use.
@@ -57,74 +61,46 @@ func NewHTTP(cfg Config) *HTTP {
 	}
 	c.SetModel(cfg.Model)
 
-	c.header = cfg.API.Header(cfg.Key)
-	if cfg.AzureVersion != "" && cfg.Key != "" {
-		c.header = http.Header{"Api-Key": {cfg.Key}}
-	}
-	c.header.Set("Content-Type", "application/json")
-	c.header.Set("User-Agent", "streamslo")
-	for name, values := range cfg.Header {
-		c.header[http.CanonicalHeaderKey(name)] = values
-	}
+	c.headers = headerChoices(cfg)
 	return c
 }
 
 // SetModel names the model for later requests. Call it before any is sent.
 func (c *HTTP) SetModel(model string) {
 	c.cfg.Model = model
-	c.target = c.resolve(c.cfg.API.Path)
+	if c.target = c.operationURL(c.cfg.API, model, !c.cfg.NoStream); c.cfg.Route != nil {
+		c.target = c.join(c.givenPath()+c.cfg.Route.EscapedPath(), c.cfg.Route.RawQuery)
+	}
 }
 
 // Close closes every connection that the client opened.
 func (c *HTTP) Close() { c.conns.close() }
 
-var versionSegment = regexp.MustCompile(`/v\d+[a-z0-9]*(/|$)`)
-
-// withoutOperation drops the path of any API's operation from the end of path.
-func withoutOperation(path string) string {
-	shortest := path
-	for _, api := range stream.APIs {
-		if base := strings.TrimSuffix(path, api.Path); len(base) < len(shortest) {
-			shortest = base
-		}
-	}
-	return shortest
-}
-
-// resolve gives the URL of an operation, from a server's root, its API base, or an operation's own URL.
-func (c *HTTP) resolve(op string) string {
-	u := *c.cfg.URL
-	given := strings.TrimRight(u.Path, "/")
-	base := withoutOperation(given)
-	switch {
-	case c.cfg.AzureVersion != "":
-		query := u.Query()
-		query.Set("api-version", c.cfg.AzureVersion)
-		u.RawQuery = query.Encode()
-		if !strings.Contains(base+"/", "/openai/") {
-			base += "/openai"
-		}
-		if strings.HasSuffix(base, "/openai") && c.cfg.API.Azure == stream.AzureDeployment {
-			base += "/deployments/" + c.cfg.Model
-		}
-	case base == given && !versionSegment.MatchString(base):
-		base += "/v1"
-	}
-	u.Path, u.RawPath, u.Fragment = base+op, "", ""
-	return u.String()
-}
-
 // Encode implements [Sender].
-func (c *HTTP) Encode(chat *openai.ChatCompletionRequest) (Body, error) {
-	b := Body{chat: chat, renamedLimit: c.renamedLimit.Load()}
-	o := stream.Options{Model: c.cfg.Model, Stream: !c.cfg.NoStream, LimitField: c.cfg.LimitField, Extra: c.cfg.Extra}
+func (c *HTTP) Encode(r *Request) (b Body, err error) {
+	if err := CheckHeader("Request.Header", r.Header); err != nil {
+		return b, err
+	}
+	if c.cfg.Route != nil {
+		b = Body{request: r.forUser(c.cfg.Model), url: c.target}
+		if b.JSON, err = c.cfg.EncodeRoute(b.request); err != nil {
+			return b, fmt.Errorf("Route.Encode: %w", err)
+		}
+		return b, CheckHeader("Call.Header", b.request.Header)
+	}
+	b = Body{InputOnly: c.cfg.API.InputOnly, request: r, url: c.target, renamedLimit: c.ResentFor(RefusedLimit)}
+	o := stream.Options{Model: r.model(c.cfg.Model), Stream: !c.cfg.NoStream, LimitField: c.cfg.LimitField, Extra: c.cfg.Extra}
+	if o.Model != c.cfg.Model {
+		b.url = c.operationURL(c.cfg.API, o.Model, o.Stream)
+	}
 	if b.renamedLimit {
 		o.LimitField = MaxCompletionTokens
 	}
-	var err error
-	b.JSON, err = stream.Encode(c.cfg.API, chat, o)
+	if c.cfg.CacheControl {
+		if o.Cache = stream.CacheSystem; r.Turns > 1 {
+			o.Cache = stream.CacheHistory
+		}
+	}
+	b.JSON, err = stream.Encode(c.cfg.API, &r.Chat, o)
 	return b, err
 }
-
-// RenamedLimit reports whether the server made the client change the name of the length limit.
-func (c *HTTP) RenamedLimit() bool { return c.renamedLimit.Load() }

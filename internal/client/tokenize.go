@@ -40,7 +40,7 @@ var templateFields = []string{
 
 // Count returns the tokens that the server would count as chat's input, its chat template included.
 func (t *Tokenizer) Count(ctx context.Context, chat *openai.ChatCompletionRequest) (int, error) {
-	body, err := t.http.Encode(chat)
+	body, err := t.http.Encode(&Request{Chat: *chat})
 	if err != nil {
 		return 0, err
 	}
@@ -107,7 +107,7 @@ func (t *Tokenizer) post(ctx context.Context, path string, ask map[string]any) (
 	if err != nil {
 		return reply, err
 	}
-	req, err := t.http.request(ctx, http.MethodPost, strings.Replace(t.http.resolve(path), "/v1"+path, path, 1), bytes.NewReader(body))
+	req, err := t.http.request(ctx, http.MethodPost, strings.Replace(t.http.resolve(path, ""), "/v1"+path, path, 1), t.http.headerChoice.Load(), bytes.NewReader(body))
 	if err != nil {
 		return reply, withoutURL(err)
 	}
@@ -118,7 +118,7 @@ func (t *Tokenizer) post(ctx context.Context, path string, ask map[string]any) (
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		status := readStatus(resp)
+		status := readStatus(resp, "")
 		return reply, fmt.Errorf("%w: %s", status, strings.TrimPrefix(status.Message, "POST "+req.URL.EscapedPath()+": "))
 	}
 	if body, err = io.ReadAll(io.LimitReader(resp.Body, maxProbeBytes)); err == nil && json.Unmarshal(body, &reply) != nil {

@@ -33,12 +33,13 @@ func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
 	}
 
 	q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens = o.Usage.Input, o.Usage.Cached, o.Usage.Output, o.Hidden
+	q.CacheWriteTokens = int32(o.Usage.CacheWrite)
 	if q.Failure != nil {
 		return
 	}
 	q.TextBytes, q.CachedUnknown = int32(min(o.Size.Bytes, math.MaxInt32)), !o.CachedReported
 	countTokens := c.run.plan.CountTokens
-	if q.OutputEstimated = q.OutputTokens == 0; q.OutputEstimated {
+	if q.OutputEstimated = q.OutputTokens == 0 && !c.body.InputOnly; q.OutputEstimated {
 		if q.OutputTokens = q.Events; countTokens != nil {
 			q.OutputTokens = max(0, countTokens(o.Reasoning+o.Answer+o.ToolText))
 		}
@@ -66,7 +67,7 @@ func (c *conversation) failure(q *metrics.Request, o *client.Outcome) *metrics.F
 			timeout, text.Count(len(o.Tokens), "token event"))}
 	default:
 		// Secrets go before the final cut, which could leave half of one.
-		f.Message = strings.Clone(text.Cut(c.run.plan.Redact(text.Cut(f.Message, 16*MaxMessage)), MaxMessage))
+		f.Message = strings.Clone(text.Cut(c.run.secrets.Safe(c.body.Request(), c.run.plan.Redact(text.Cut(f.Message, 16*MaxMessage))), MaxMessage))
 		if o.OutOfSockets {
 			f.Kind = metrics.FailureInterrupted
 		}

@@ -17,8 +17,8 @@ import (
 
 // sizeExactly does what Scenario.ExactSizes asks, before anything is sent.
 func (t *target) sizeExactly(ctx context.Context, conn *connection, plan *engine.Plan) error {
-	if conn.http == nil {
-		return errors.New("Scenario.ExactSizes needs a server's /tokenize, which a Backend does not have: drop it")
+	if conn.http == nil || conn.endpoint.Route != nil {
+		return errors.New("Scenario.ExactSizes needs a server's /tokenize, which a Backend or a Route does not have: drop it")
 	}
 	if t.wordSizes == nil || t.conn == nil { // a simulation builds a new server for each run
 		t.wordSizes = engine.WordSizes{}

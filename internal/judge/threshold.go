@@ -184,7 +184,7 @@ func addCaveats(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measu
 	}
 	if val.Estimated {
 		v.Got = "~" + v.Got
-		addDetail(v, "estimated: the server gave no token count")
+		addDetail(v, "estimated: a token count or the price of cache writes was missing")
 	}
 	if val.Undefined > 0 {
 		addDetail(v, "undefined for "+text.Count(val.Undefined, "request"))

@@ -65,7 +65,7 @@ func TestWhatCannotHaveAWindowIsRefused(t *testing.T) {
 		"use Stall or TPOT":        inWindow(Threshold{Stat: measure.ITL.P(99)}, time.Minute),
 		"belongs to the whole run": inWindow(Threshold{Stat: measure.CostPerMtokOut.Stat(measure.Total)}, time.Minute),
 	} {
-		assert.ErrorContains(t, Validate([]Threshold{slo}, metrics.Scenario{}, metrics.Price{PerHour: 1}), want)
+		assert.ErrorContains(t, Validate([]Threshold{slo}, metrics.Scenario{}, measure.Billing{Price: metrics.Price{PerHour: 1}}), want)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"time"
 
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -16,14 +18,14 @@ func ValidPrice(p metrics.Price) error {
 		value float64
 	}{
 		{"PerHour", p.PerHour}, {"OutputWeight", p.OutputWeight}, {"InputPerMtok", p.InputPerMtok},
-		{"CachedInputPerMtok", p.CachedInputPerMtok}, {"OutputPerMtok", p.OutputPerMtok},
+		{"CachedInputPerMtok", p.CachedInputPerMtok}, {"CacheWritePerMtok", p.CacheWritePerMtok}, {"OutputPerMtok", p.OutputPerMtok},
 	} {
 		if !(f.value >= 0) || math.IsInf(f.value, 0) {
 			return fmt.Errorf("Price.%s is %v: give a finite number, 0 or more", f.name, f.value)
 		}
 	}
 	switch {
-	case p.PerHour > 0 && p.InputPerMtok+p.CachedInputPerMtok+p.OutputPerMtok > 0:
+	case p.PerHour > 0 && p.InputPerMtok+p.CachedInputPerMtok+p.CacheWritePerMtok+p.OutputPerMtok > 0:
 		return errors.New("Price.PerHour is set beside list prices: keep PerHour for your own hardware, or InputPerMtok and OutputPerMtok for a provider")
 	case p.OutputWeight > 0 && p.PerHour == 0:
 		return errors.New("Price.OutputWeight splits an hourly bill: set Price.PerHour too, or drop it")
@@ -31,38 +33,61 @@ func ValidPrice(p metrics.Price) error {
 	return nil
 }
 
-// Tokens are what a bill is for. Input includes Cached, and Output includes Hidden.
-type Tokens struct{ Input, Cached, Output, Hidden int }
+// Tokens are what a bill is for. Input includes Cached and CacheWrite, and Output includes Hidden.
+type Tokens struct{ Input, Cached, Output, Hidden, CacheWrite int }
 
 // TokensOf returns q's counts.
 func TokensOf(q *metrics.Request) Tokens {
-	return Tokens{q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens}
+	return Tokens{q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens, int(q.CacheWriteTokens)}
 }
 
 // Plus adds two counts.
 func (t Tokens) Plus(u Tokens) Tokens {
-	return Tokens{t.Input + u.Input, t.Cached + u.Cached, t.Output + u.Output, t.Hidden + u.Hidden}
+	return Tokens{t.Input + u.Input, t.Cached + u.Cached, t.Output + u.Output, t.Hidden + u.Hidden, t.CacheWrite + u.CacheWrite}
+}
+
+// cacheWriteMarkup is what OpenAI and Anthropic charge for a cache write, as a multiple of the input price.
+const cacheWriteMarkup = 1.25
+
+// estimatedBill reports whether the statistic is a cost that rests on cacheWriteMarkup, or on calls that had no usage.
+func (sc *scope) estimatedBill() bool {
+	assumed := func(p metrics.Price) bool { return p.InputPerMtok > 0 && p.CacheWritePerMtok == 0 }
+	return sc.Needs()&Priced != 0 && (assumed(sc.result.Target.Price) && slices.ContainsFunc(sc.requests, func(q *metrics.Request) bool { return q.CacheWriteTokens > 0 }) ||
+		slices.ContainsFunc(sc.result.Upstreams, func(u metrics.Upstream) bool {
+			return u.Target.Price.PerHour == 0 && u.Estimated > 0 || assumed(u.Target.Price) && u.CacheWriteTokens > 0
+		}))
 }
 
 // Cost is what the tokens cost at p's list prices.
 func (t Tokens) Cost(p metrics.Price) float64 {
 	// The conversions stop fused multiply-adds, which would make processors disagree.
 	at := func(n int, price float64) float64 { return float64(float64(n) * price) }
-	return (at(t.Input-t.Cached, p.InputPerMtok) + at(t.Cached, cmp.Or(p.CachedInputPerMtok, p.InputPerMtok)) + at(t.Output, p.OutputPerMtok)) / 1e6
+	input := at(t.Input-t.Cached-t.CacheWrite, p.InputPerMtok) + at(t.Cached, cmp.Or(p.CachedInputPerMtok, p.InputPerMtok)) +
+		at(t.CacheWrite, cmp.Or(p.CacheWritePerMtok, cacheWriteMarkup*p.InputPerMtok))
+	return (input + at(t.Output, p.OutputPerMtok)) / 1e6
 }
 
 // bill includes what failed requests reported using: it was paid, and bought nothing.
-func (sc *scope) bill() (float64, error) {
-	p := sc.result.Target.Price
-	if p.PerHour > 0 {
-		w, err := sc.window()
-		return p.PerHour * w.Hours(), err
+func (sc *scope) bill() (total float64, err error) {
+	r := sc.result
+	add := func(p metrics.Price, used Tokens) {
+		if total += used.Cost(p); p.PerHour > 0 {
+			var w time.Duration
+			w, err = sc.window()
+			total += float64(p.PerHour * w.Hours())
+		}
 	}
-	var all Tokens
-	for _, q := range sc.requests {
-		all = all.Plus(TokensOf(q))
+	for _, u := range r.Upstreams {
+		add(u.Target.Price, UpstreamTokens(u))
 	}
-	return all.Cost(p), nil
+	if len(r.Upstreams) == 0 {
+		var all Tokens
+		for _, q := range sc.requests {
+			all = all.Plus(TokensOf(q))
+		}
+		add(r.Target.Price, all)
+	}
+	return total, cmp.Or(sc.missedCalls(), err)
 }
 
 // bought is the tokens that the bill paid for: under an hourly price, those that were delivered in the window.

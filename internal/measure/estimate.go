@@ -56,7 +56,7 @@ func (b Batches) Estimate(s Stat) (e infer.Estimate, v Value, err error) {
 	}
 	m := s.Metric
 	switch {
-	case m == ITL || m.Needs&Server != 0 || s.Kind == Max || s.Kind == Min:
+	case m == ITL || m.Needs&Server != 0 || m.Needs&(Priced|Metered) != 0 && len(b.whole.Upstreams) > 0 || s.Kind == Max || s.Kind == Min:
 		return infer.Estimate{Value: v.X}, v, nil
 	case m.Rate() || m.Needs&Priced != 0 && b.whole.Target.Price.PerHour > 0:
 		// These all move with the pace of finished requests. Input comes in lumps, so its own batches would be erratic.

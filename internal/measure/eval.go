@@ -43,7 +43,7 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 	if r == nil {
 		return Value{}, errors.New("there is no Result: check the error from Measure")
 	}
-	if err := s.ValidFor(r.Scenario, r.Target.Price); err != nil {
+	if err := s.ValidFor(r.Scenario, BillingOf(r)); err != nil {
 		return Value{}, err
 	}
 	sc, err := newScope(s, r)
@@ -54,7 +54,7 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 		return s.serverStat(r)
 	}
 	var v Value
-	if v.Estimated, v.Partial = sc.missingData(); s.Windowed && !s.Metric.Rate() {
+	if v.Estimated, v.Partial = sc.caveats(); s.Windowed && !s.Metric.Rate() {
 		sc.narrowToWorst()
 	}
 	v.Requests, v.Samples = len(sc.requests), len(sc.requests)
@@ -119,10 +119,11 @@ func Parts(r *metrics.Result) []string {
 func (sc *scope) missingData() (estimated bool, partial error) {
 	needs := sc.Needs()
 	speed := sc.Metric == Speed || slices.ContainsFunc(sc.Limits, func(l Limit) bool { return l.Metric == Speed })
-	if p := sc.result.Target.Price; needs&Priced != 0 && (p.PerHour == 0 || p.OutputWeight > 0) {
+	if p := sc.result.Target.Price; needs&Priced != 0 && len(sc.result.Upstreams) == 0 && (p.PerHour == 0 || p.OutputWeight > 0) {
 		needs |= Input | Output
 	}
 	var plain, uncounted, instant int
+	paced := false
 	for _, q := range sc.requests {
 		if q.Failure != nil {
 			continue
@@ -137,15 +138,19 @@ func (sc *scope) missingData() (estimated bool, partial error) {
 			uncounted++
 		case speed && ok && tpot == 0:
 			instant++
+		case ok && q.FirstEvents > 0:
+			paced = true
 		}
 	}
 	n := len(sc.requests)
 	switch {
 	case plain > 0:
 		partial = fmt.Errorf("%d of %d replies were not streamed, so they have no token times: make the endpoint stream, or judge E2E or throughput", plain, n)
+	case sc.Metric == InputTokens && estimated:
+		partial = errors.New("the server did not count the input of every request: make it report usage, or drop this SLO")
 	case uncounted > 0:
 		partial = fmt.Errorf("%d of %d replies came whole with no usage, so their length is unknown: set Endpoint.CountTokens", uncounted, n)
-	case instant > 0:
+	case instant > 0 && (sc.result.Virtual || !paced): // a real machine bunches a few by accident, and SeenPace judges those
 		partial = fmt.Errorf("%w: %d of %d replies came all at once, so they have no speed: flush after every event, or judge RequestThroughput", ErrBuffered, instant, n)
 	}
 	return estimated, partial

@@ -43,12 +43,13 @@ type Need uint8
 
 // The needs, as bits.
 const (
-	Stream Need = 1 << iota // streamed replies
-	Output                  // the count of output tokens
-	Input                   // the count of input tokens
-	Priced                  // a price
-	Pace                    // the times between a reply's tokens
-	Server                  // the server's own metrics
+	Stream  Need = 1 << iota // streamed replies
+	Output                   // the count of output tokens
+	Input                    // the count of input tokens
+	Priced                   // a price
+	Pace                     // the times between a reply's tokens
+	Metered                  // Endpoint.Upstreams
+	Server                   // the server's own metrics
 )
 
 // The table.
@@ -76,6 +77,8 @@ var (
 	CostPerMtokOut     = row("CostPerMtokOut", Metric{Name: "$/Mtok output", Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut})
 	CostPerMtokIn      = row("CostPerMtokIn", Metric{Name: "$/Mtok input", Length: 1, Unit: Dollars, Needs: Priced | Input, run: costIn})
 	MtokPerDollar      = row("MtokPerDollar", Metric{Name: "Mtok/$", Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar})
+	CostPerRequest     = row("CostPerRequest", Metric{Name: "$/request", Length: 1, Unit: Dollars, Needs: Priced, run: costPerRequest})
+	UpstreamCalls      = row("UpstreamCallsPerRequest", Metric{Name: "Upstream calls/request", Unit: Count, TwoSided: true, Needs: Metered, run: callsPerRequest})
 )
 
 // The table's rows that the server itself reports.
@@ -114,7 +117,7 @@ var (
 	Distributions = []*Metric{TTFT, TTFAnswer, TPOT, ITL, Stall, E2E, NTPOT, Speed, RequestThroughput}
 	Totals        = []*Metric{
 		OutputTokensPerSec, InputTokensPerSec, TotalTokensPerSec, RequestRate, ErrorRate,
-		CachedShare, CostPerMtokOut, CostPerMtokIn, MtokPerDollar,
+		CachedShare, CostPerMtokOut, CostPerMtokIn, MtokPerDollar, CostPerRequest, UpstreamCalls,
 	}
 )
 

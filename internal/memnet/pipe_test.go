@@ -16,7 +16,7 @@ import (
 // asNetPipe runs a test on net.Pipe too, which shows that it expects the right thing.
 func asNetPipe(t *testing.T, test func(t *testing.T, a, b net.Conn)) {
 	for name, open := range map[string]func() (net.Conn, net.Conn){
-		"net.Pipe": net.Pipe, "ours": func() (net.Conn, net.Conn) { return pipe(clientAddr, clientAddr) },
+		"net.Pipe": net.Pipe, "ours": func() (net.Conn, net.Conn) { return pipe(clientAddr, clientAddr, 0) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -107,4 +107,21 @@ func TestClosingEndsTheCallsAtBothEnds(t *testing.T) {
 			calls.Wait()
 		})
 	}
+}
+
+func TestABufferHoldsWritesUntilItIsFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := pipe(clientAddr, clientAddr, 4)
+		require.NoError(t, a.SetWriteDeadline(time.Now().Add(time.Second)))
+		require.NoError(t, write(a, "abc"))
+		assert.ErrorIs(t, write(a, "de"), os.ErrDeadlineExceeded)
+		require.NoError(t, a.Close())
+		for _, want := range []string{"ab", "c", "d"} {
+			got, err := read(b, 2)
+			require.NoError(t, err)
+			assert.Equal(t, want, got)
+		}
+		_, err := read(b, 2)
+		assert.ErrorIs(t, err, io.EOF)
+	})
 }

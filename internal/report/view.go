@@ -154,13 +154,16 @@ func factTable(r *metrics.Result) page.Table {
 	add("Cut short", r.Incomplete)
 	add("Test", r.Test.Package, when(r.Test.File != "", fmt.Sprintf("%s:%d", r.Test.File, r.Test.Line)))
 	add("Target", r.Target.URL, when(r.Target.Model != "", "model "+r.Target.Model), when(r.Target.API != "", r.Target.API+" API"))
-	p := r.Target.Price
-	add("Price", priceOf(p))
+	add("Price", priceOf(r.Target.Price))
+	for _, u := range r.Upstreams {
+		add("Upstream", u.Target.URL, when(u.Target.Model != "", "model "+u.Target.Model), text.Count(u.Calls, "call"),
+			text.Count(u.InputTokens, "token")+" in", fmt.Sprint(u.OutputTokens, " out"), when(u.Estimated > 0, text.Count(u.Estimated, "call")+" estimated"), priceOf(u.Target.Price))
+	}
 	from, to := measure.Span(r)
 	add("Window", when(to > from, text.Duration(to-from)),
 		when(!r.Virtual && !r.Started.IsZero(), "from "+r.Started.UTC().Format("2006-01-02 15:04:05 UTC")),
 		when(r.Scenario.Warmup > 0, "after "+text.Count(r.Scenario.Warmup, "warm-up request")))
-	add("Spend", when(p != metrics.Price{} || r.Spend.USD > 0, measure.Dollars.Format(r.Spend.USD)),
+	add("Spend", when(r.Target.Price != metrics.Price{} || r.Spend.USD > 0, measure.Dollars.Format(r.Spend.USD)),
 		text.Count(r.Spend.Requests, "request"), text.Count(r.Spend.Tokens, "token"), when(r.Scenario.Warmup > 0, "warm-up included"))
 	var cancelled, resent int
 	for i := range r.Requests {
@@ -187,6 +190,7 @@ func priceOf(p metrics.Price) string {
 		when(p.OutputWeight > 0, "output weighs "+text.Number(p.OutputWeight, 4)),
 		when(p.InputPerMtok > 0, measure.Dollars.Format(p.InputPerMtok)+"/Mtok input"),
 		when(p.CachedInputPerMtok > 0, measure.Dollars.Format(p.CachedInputPerMtok)+"/Mtok cached input"),
+		when(p.CacheWritePerMtok > 0, measure.Dollars.Format(p.CacheWritePerMtok)+"/Mtok cache writes"),
 		when(p.OutputPerMtok > 0, measure.Dollars.Format(p.OutputPerMtok)+"/Mtok output"),
 	}
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ", ")
