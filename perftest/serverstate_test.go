@@ -227,3 +227,24 @@ func TestSamplingMovesNoRequest(t *testing.T) {
 	}
 	t.Error("the running requests were not sampled")
 }
+
+// BenchmarkSampling reports TTFT on the real clock with MetricsURL, as a ratio to TTFT without. The two take turns.
+func BenchmarkSampling(b *testing.B) {
+	e := perftest.Serve(b, mockserver.New(mockserver.Config{TTFT: 20 * ms, TPOT: 5 * ms}))
+	s := perftest.Scenario{Load: perftest.Poisson(200), Workload: fixtures.Synthetic(100, 10), Duration: 4 * time.Second}
+	pooled := map[string]*perftest.Result{"": {}, "/metrics": {}}
+	for b.Loop() {
+		for _, e.MetricsURL = range []string{"", "/metrics", "/metrics", ""} {
+			r, err := perftest.Measure(b.Context(), e, s)
+			require.NoError(b, err)
+			pooled[e.MetricsURL].Requests = append(pooled[e.MetricsURL].Requests, r.Requests...)
+		}
+	}
+	for _, q := range []float64{50, 90, 99} {
+		with, err := assertions.TTFT().P(q).Of(pooled["/metrics"])
+		require.NoError(b, err)
+		without, err := assertions.TTFT().P(q).Of(pooled[""])
+		require.NoError(b, err)
+		b.ReportMetric(float64(with)/float64(without), fmt.Sprintf("x-p%v-ttft", q))
+	}
+}

@@ -111,6 +111,13 @@ func TestExactSizes(t *testing.T) {
 	assert.Zero(t, m.tokenized)
 }
 
+func TestExactSizesOnTheMock(t *testing.T) {
+	for _, api := range []perftest.API{perftest.Chat, perftest.Completions, perftest.Responses, perftest.Messages, perftest.Gemini, perftest.Embeddings} {
+		perftest.Run(t, mock(steady, func(e *perftest.Endpoint) { e.API = api }), exactly(fixtures.Synthetic(50, 1)),
+			assertions.InputTokens().Min().AtLeast(50), assertions.InputTokens().Max().AtMost(50))
+	}
+}
+
 func TestExactSizesKeepAConversationsHistory(t *testing.T) {
 	m, s := &tokenizing{count: byWord}, exactly(fixtures.Conversation(fixtures.Fixed(2), fixtures.Synthetic(50, 1), fixtures.Synthetic(5, 1)))
 	s.Load, s.Warmup = perftest.Users(1), 0

@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
-
-	openai "github.com/sashabaranov/go-openai"
 )
 
 const tokenizeTimeout = 30 * time.Second
@@ -38,9 +38,9 @@ var templateFields = []string{
 	"chat_template", "chat_template_kwargs", "add_generation_prompt", "continue_final_message", "add_special_tokens", "reasoning_effort",
 }
 
-// Count returns the tokens that the server would count as chat's input, its chat template included.
-func (t *Tokenizer) Count(ctx context.Context, chat *openai.ChatCompletionRequest) (int, error) {
-	body, err := t.http.Encode(&Request{Chat: *chat})
+// Count returns the tokens that the server would count as r's input, its chat template included.
+func (t *Tokenizer) Count(ctx context.Context, r *Request) (int, error) {
+	body, err := t.http.Encode(r)
 	if err != nil {
 		return 0, err
 	}
@@ -49,37 +49,42 @@ func (t *Tokenizer) Count(ctx context.Context, chat *openai.ChatCompletionReques
 		return 0, err
 	}
 	ask := map[string]any{}
-	for _, name := range append([]string{"model"}, templateFields...) {
+	if model := r.model(t.http.cfg.Model); model != "" {
+		ask["model"] = model
+	}
+	for _, name := range templateFields {
 		if value, ok := sent[name]; ok {
 			ask[name] = value
 		}
 	}
 	// An API that is sent bare text applies no template.
 	prompt, bare := sent["prompt"].(string)
-	if !bare {
-		prompt, bare = sent["input"].(string)
+	if inputs, _ := sent["input"].([]any); len(inputs) == 1 {
+		prompt, bare = inputs[0].(string)
 	}
 	if bare {
 		ask["prompt"] = prompt
-	} else if ask["messages"] = chat.Messages; len(chat.Tools) > 0 {
-		ask["tools"] = chat.Tools
+	} else if ask["messages"] = r.Chat.Messages; len(r.Chat.Tools) > 0 {
+		ask["tools"] = r.Chat.Tools
 	}
 
 	if !t.llamaCpp {
-		reply, err := t.post(ctx, "/tokenize", ask)
+		reply, err := t.post(ctx, "/tokenize", r.Header, ask)
 		if err != nil || reply.count() > 0 {
 			return reply.count(), err
 		}
 		t.llamaCpp = true // it finds no "content" in that, and answers with no tokens
 	}
 	if !bare {
-		reply, err := t.post(ctx, "/apply-template", ask)
+		reply, err := t.post(ctx, "/apply-template", r.Header, ask)
 		if err != nil {
 			return 0, err
 		}
 		prompt = reply.Prompt
 	}
-	reply, err := t.post(ctx, "/tokenize", map[string]any{"model": ask["model"], "content": prompt, "add_special": true, "parse_special": true})
+	maps.DeleteFunc(ask, func(name string, _ any) bool { return name != "model" })
+	ask["content"], ask["add_special"], ask["parse_special"] = prompt, true, true
+	reply, err := t.post(ctx, "/tokenize", r.Header, ask)
 	if err == nil && (reply.count() == 0 || prompt == "") {
 		err = errors.New("POST /tokenize: the reply has no tokens")
 	}
@@ -95,7 +100,7 @@ type tokenizeReply struct {
 func (r tokenizeReply) count() int { return max(r.Count, len(r.Tokens)) }
 
 // post calls an operation at the server's root. Its error holds the server's raw message, which may hold secrets.
-func (t *Tokenizer) post(ctx context.Context, path string, ask map[string]any) (reply tokenizeReply, err error) {
+func (t *Tokenizer) post(ctx context.Context, path string, header http.Header, ask map[string]any) (reply tokenizeReply, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("POST %s: %w", path, err)
@@ -107,9 +112,12 @@ func (t *Tokenizer) post(ctx context.Context, path string, ask map[string]any) (
 	if err != nil {
 		return reply, err
 	}
-	req, err := t.http.request(ctx, http.MethodPost, strings.Replace(t.http.resolve(path, ""), "/v1"+path, path, 1), t.http.headerChoice.Load(), bytes.NewReader(body))
+	req, err := t.http.request(ctx, http.MethodPost, regexp.MustCompile(`/v\d\w*`+path).ReplaceAllString(t.http.resolve(path, ""), path), t.http.headerChoice.Load(), bytes.NewReader(body))
 	if err != nil {
 		return reply, withoutURL(err)
+	}
+	for name, values := range header {
+		req.Header[http.CanonicalHeaderKey(name)] = values
 	}
 	req.Header["Idempotency-Key"] = nil // not sent: it lets net/http try again if the server had closed the connection
 	resp, err := t.http.http.Do(req)

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/internal/client"
 )
 
 const (
@@ -24,7 +26,10 @@ const (
 )
 
 // A CountFunc returns the input tokens of a request, as the server counts them.
-type CountFunc func(*openai.ChatCompletionRequest) (int, error)
+type CountFunc func(*client.Request) (int, error)
+
+// A counter is a CountFunc for a request as the workload makes it.
+type counter func(Request) (int, error)
 
 // WordSizes holds how many tokens each word adds to a prompt. Runs on one server can share it.
 type WordSizes map[string]int
@@ -41,12 +46,11 @@ type sizer struct {
 // SizeExactly makes the plan's workload give each prompt that declares a size exactly that many tokens.
 // It calls count only before it returns. A prompt that it cannot size is sent as it is.
 func (p *Plan) SizeExactly(words WordSizes, count CountFunc) error {
-	asSent := func(chat *openai.ChatCompletionRequest) (int, error) {
+	asSent := func(r Request) (int, error) {
 		if p.Prompts.TagAll {
-			chat = new(*chat)
-			chat.Messages = withTag(p.Prompts.Tag, chat.Messages)
+			r.Chat.Messages = withTag(p.Prompts.Tag, r.Chat.Messages)
 		}
-		return count(chat)
+		return count(&client.Request{Chat: r.Chat, Model: r.Model, Header: r.Header})
 	}
 	seen, err := p.survey()
 	if err != nil {
@@ -129,7 +133,7 @@ func (r *Request) sizable() bool {
 
 // shape is the same for requests to which a chat template adds the same.
 func (r *Request) shape() string {
-	key := r.Chat.ReasoningEffort
+	key := r.Model + " " + r.Chat.ReasoningEffort
 	for _, m := range r.Chat.Messages {
 		key += " " + m.Role
 	}
@@ -141,18 +145,19 @@ func (r *Request) shape() string {
 	return key
 }
 
-// frame is r's chat with only leadWord in each message, and then the given words in the last.
-func (r *Request) frame(words ...string) *openai.ChatCompletionRequest {
-	chat := r.Chat
+// frame is r with only leadWord in each message, and then the given words in the last.
+func (r *Request) frame(words ...string) Request {
+	framed := *r
+	chat := &framed.Chat
 	chat.Messages = slices.Clone(chat.Messages)
 	for i := range chat.Messages {
 		chat.Messages[i].Content = leadWord
 	}
 	chat.Messages[len(chat.Messages)-1].Content = strings.Join(append([]string{leadWord}, words...), " ")
-	return &chat
+	return framed
 }
 
-func (s *sizer) learn(seen survey, count CountFunc) (err error) {
+func (s *sizer) learn(seen survey, count counter) (err error) {
 	for _, shape := range slices.Sorted(maps.Keys(seen.frames)) {
 		r := seen.frames[shape]
 		if s.frames[shape], err = count(r.frame()); err != nil {
@@ -207,7 +212,7 @@ func (s *sizer) divide(words []string, total int, size func([]string) (int, erro
 }
 
 // check holds some real prompts against the server's count.
-func (s *sizer) check(examples []Request, count CountFunc) error {
+func (s *sizer) check(examples []Request, count counter) error {
 	sized := false
 	for _, r := range examples {
 		var ok bool
@@ -215,7 +220,7 @@ func (s *sizer) check(examples []Request, count CountFunc) error {
 			continue
 		}
 		sized = true
-		if n, err := count(&r.Chat); err != nil {
+		if n, err := count(r); err != nil {
 			return err
 		} else if n != r.InputTokens {
 			return fmt.Errorf("a prompt that was made for %d tokens has %d, so %w", r.InputTokens, n, errNotByWord)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"sync"
 
-	openai "github.com/sashabaranov/go-openai"
-
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/measure"
@@ -25,8 +23,8 @@ func (t *target) sizeExactly(ctx context.Context, conn *connection, plan *engine
 	}
 	tokenizer := client.NewTokenizer(conn.http)
 	defer tokenizer.Close()
-	err := plan.SizeExactly(t.wordSizes, func(chat *openai.ChatCompletionRequest) (int, error) {
-		n, err := tokenizer.Count(ctx, chat)
+	err := plan.SizeExactly(t.wordSizes, func(r *client.Request) (int, error) {
+		n, err := tokenizer.Count(ctx, r)
 		if err != nil {
 			return 0, fmt.Errorf("the server's tokenizer did not answer (%s): vLLM, SGLang and llama.cpp have one at /tokenize; for a server without it, drop Scenario.ExactSizes",
 				text.Cut(conn.redact(err.Error()), engine.MaxMessage))
