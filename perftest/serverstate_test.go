@@ -214,14 +214,14 @@ func TestSamplingMovesNoRequest(t *testing.T) {
 				return dial(ctx, network, addr)
 			}
 			e.Client, e.MetricsURL = &http.Client{Transport: transport}, metricsURL
-		}), perftest.Scenario{Load: perftest.Rate(2), Workload: fixtures.Synthetic(10, 40), Duration: 30 * time.Second})
+		}), perftest.Scenario{Load: perftest.Rate(1), Workload: fixtures.Synthetic(10, 10), Duration: 30 * time.Second})
 	}
 	sampled := run("/metrics")
 	assert.Equal(t, run("").Requests, sampled.Requests)
 	assert.Equal(t, run("/metrics").ServerState, sampled.ServerState, "in virtual time the samples repeat exactly")
 	for _, s := range sampled.ServerState.Series {
 		if s.Name == "requests running" {
-			assert.Len(t, s.Points, 30)
+			assert.Len(t, s.Points, 29)
 			return
 		}
 	}

@@ -3,6 +3,7 @@ package resultfile
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -202,6 +203,13 @@ func plausible(r *metrics.Result) error {
 				return errors.New("it has an impossible gap between tokens")
 			}
 			gaps += int64(b.Count)
+		}
+	}
+	for _, s := range cmp.Or(r.ServerState, new(metrics.ServerState)).Series {
+		for _, p := range s.Points {
+			if p.From < -century || p.To < p.From || p.To > century || min(p.Samples, p.Missed) < 0 || p.Increase < 0 || p.Max < p.Min {
+				return errors.New("it has an impossible sample of the server's metrics")
+			}
 		}
 	}
 	return nil
