@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/engine"
-	"github.com/streamslo/streamslo/internal/public"
 )
 
 // A Scenario is the load to put on a target. It needs a Load, a Workload, and Requests or Duration.
@@ -39,8 +38,6 @@ type Scenario struct {
 	// Seed fixes arrivals, sizes and who cancels. The words of prompts also change between live runs.
 	Seed uint64
 }
-
-func init() { public.Scenario = func(s any) engine.Scenario { return s.(Scenario).internal() } }
 
 func (s Scenario) internal() engine.Scenario {
 	in := engine.Scenario{

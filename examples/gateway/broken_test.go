@@ -2,51 +2,60 @@ package gateway_test
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/streamslo/streamslo/examples/gateway"
 )
 
-// Each variant is the good gateway with one well-meant change. Run with -v to read how it is caught.
-func TestBrokenGatewaysAreCaught(t *testing.T) {
-	// These failures are meant, so they stay out of reports and pull requests.
-	t.Setenv("PERFTEST_REPORT_DIR", "")
-	t.Setenv("GITHUB_ACTIONS", "")
+// Each variant is the good gateway with one well-meant change.
+var variants = map[string]struct {
+	broken constructor
+	// caughtBy is the one test that fails.
+	caughtBy string
+}{
+	"lost-flush":    {withAccessLog, "audit/streaming"},
+	"lost-cancel":   {withBilling, "audit/cancellation"},
+	"cut-as-whole":  {withTerminator, "audit/cut-stream"},
+	"retry-storm":   {withRetryingClient, "audit/retries"},
+	"slow-failover": {withSecondChance, "failover"},
+}
 
-	for _, bug := range []struct {
-		name    string
-		broken  constructor
-		check   func(testing.TB, constructor)
-		message string
-	}{
-		{"lost flush", withAccessLog, checkStreaming, `FAIL +TTFT p90`},
-		{"lost cancel", withBilling, checkCancellation, `replies that the model stopped`},
-		{"cut stream as success", withTerminator, checkCutStreams, `FAIL +Error`},
-		{"retry storm", withRetryingClient, checkRetries, `"400" is not less than or equal to "80"`},
-		{"slow failover", withSecondChance, checkFailover, `FAIL +TTFT max +2.2`},
-	} {
-		t.Run(bug.name, func(t *testing.T) {
-			caught := &failures{TB: t}
-			bug.check(caught, bug.broken)
-			t.Log(caught.text.String())
-			assert.Regexp(t, bug.message, caught.text.String())
-		})
+// To read how one is caught: BROKEN=lost-flush go test ./examples/gateway -run TestVariant
+func TestVariant(t *testing.T) {
+	variant, ok := variants[os.Getenv("BROKEN")]
+	if !ok {
+		t.Skip("set BROKEN to the name of a variant")
+	}
+	if variant.caughtBy == "failover" {
+		t.Run("failover", func(t *testing.T) { checkFailover(t, variant.broken) })
+	} else {
+		t.Run("audit", func(t *testing.T) { audit(t, variant.broken) })
 	}
 }
 
-// failures collects what would have failed the test.
-type failures struct {
-	testing.TB
-	text strings.Builder
+func TestBrokenGatewaysAreCaught(t *testing.T) {
+	for name, variant := range variants {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestVariant$")
+			// These failures are meant, so they stay out of reports and pull requests.
+			cmd.Env = append(os.Environ(), "BROKEN="+name, "PERFTEST_REPORT_DIR=", "GITHUB_ACTIONS=")
+			out, _ := cmd.CombinedOutput()
+			failed := regexp.MustCompile(`--- FAIL: TestVariant/(audit/\S+|failover)`).FindAllStringSubmatch(string(out), -1)
+			require.Len(t, failed, 1, "%s", out)
+			assert.Equal(t, variant.caughtBy, failed[0][1])
+		})
+	}
 }
-
-func (f *failures) Errorf(format string, args ...any) { fmt.Fprintf(&f.text, format+"\n", args...) }
 
 // withAccessLog wraps the ResponseWriter to note the status, and so hides its Flush.
 func withAccessLog(url string, client *http.Client, opts ...gateway.Option) http.Handler {

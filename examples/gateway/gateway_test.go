@@ -2,10 +2,13 @@ package gateway_test
 
 import (
 	"net/http"
+	"os"
+	"os/exec"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/streamslo/streamslo/assertions"
 	"github.com/streamslo/streamslo/examples/gateway"
@@ -16,15 +19,19 @@ import (
 
 const ms = time.Millisecond
 
-// Each check takes the gateway's constructor only so that broken_test.go can hand it a broken one.
-// In your own tests, call yours directly.
+// The audit finds lost flushes, lost cancellation, cut streams, retry storms and more, with no SLO to choose.
+func TestAudit(t *testing.T) { audit(t, gateway.New) }
+
+func TestFailover(t *testing.T) { checkFailover(t, gateway.New) }
+
+// These take the gateway's constructor only so that broken_test.go can hand them a broken one. In your own tests, call yours directly.
 type constructor func(url string, client *http.Client, opts ...gateway.Option) http.Handler
 
-func TestStreaming(t *testing.T)    { checkStreaming(t, gateway.New) }
-func TestCancellation(t *testing.T) { checkCancellation(t, gateway.New) }
-func TestCutStreams(t *testing.T)   { checkCutStreams(t, gateway.New) }
-func TestRetries(t *testing.T)      { checkRetries(t, gateway.New) }
-func TestFailover(t *testing.T)     { checkFailover(t, gateway.New) }
+func audit(t *testing.T, newGateway constructor) {
+	fixtures.Audit(t, func(t testing.TB, model perftest.Endpoint) perftest.Endpoint {
+		return perftest.Serve(t, newGateway(model.URL, model.Client, gateway.HeaderTimeout(5*time.Second)))
+	}, fixtures.AuditHangLimit(time.Minute))
+}
 
 var chat = perftest.Scenario{
 	Load:     perftest.Users(10),
@@ -44,57 +51,10 @@ func stack(newGateway constructor, model http.Handler) perftest.Simulated {
 	}
 }
 
-// Tokens reach the user as the model makes them.
-func checkStreaming(t testing.TB, newGateway constructor) {
-	perftest.Run(t, stack(newGateway, newModel()), chat,
-		assertions.TTFT().P(90).AtMost(210*ms),
-		assertions.Stall().Max().AtMost(30*ms),
-	)
-}
-
-// When a user hangs up, the model stops working for them.
-func checkCancellation(t testing.TB, newGateway constructor) {
-	model, impatient := newModel(), chat
-	impatient.CancelShare = 0.5
-	r := perftest.Run(t, stack(newGateway, model), impatient)
-
-	var left, received, stopped, generated int
-	for _, q := range r.Requests {
-		received += q.Events
-		if q.Cancelled {
-			left++
-		}
-	}
-	for _, e := range model.Log() {
-		generated += e.OutputTokens
-		if e.Cancelled {
-			stopped++
-		}
-	}
-	assert.Positive(t, left, "users who left")
-	assert.Equal(t, left, stopped, "replies that the model stopped")
-	assert.Equal(t, received, generated, "tokens that the model generated")
-}
-
-// A reply that breaks off reaches the user as a failure, and is not sent again.
-func checkCutStreams(t testing.TB, newGateway constructor) {
-	for _, kind := range []mockserver.FaultKind{mockserver.Cut, mockserver.Reset, mockserver.StreamError} {
-		model := newModel(mockserver.Fault{Kind: kind, AfterTokens: 10}) // every request
-		perftest.Run(t, stack(newGateway, model), chat, assertions.ErrorRate().AtLeast(1))
-		assert.Equal(t, chat.Requests, len(model.Log()), "calls to the model")
-	}
-}
-
-// A retry hides a blip, but an outage does not multiply the load on the model.
-func checkRetries(t testing.TB, newGateway constructor) {
+// A retry hides a blip.
+func TestABlipIsRetried(t *testing.T) {
 	blip := newModel(mockserver.Fault{Kind: mockserver.Status, Status: 503, Requests: []int{3, 17}})
-	perftest.Run(t, stack(newGateway, blip), chat, assertions.ErrorRate().AtMost(0))
-
-	outage := newModel(mockserver.Fault{Kind: mockserver.Status, Status: 503})
-	perftest.Run(t, stack(newGateway, outage), chat,
-		assertions.ErrorRate().AtMost(1), // failures are expected
-	)
-	assert.LessOrEqual(t, len(outage.Log()), 2*chat.Requests, "calls to a model that is down")
+	perftest.Run(t, stack(gateway.New, blip), chat, assertions.ErrorRate().AtMost(0), assertions.NoWarnings())
 }
 
 // When the primary hangs, the user waits for one timeout and then gets the standby's reply.
@@ -106,7 +66,7 @@ func checkFailover(t testing.TB, newGateway constructor) {
 		{Faults: hang, EarlyHeaders: true},
 		{Faults: []mockserver.Fault{{Kind: mockserver.Hang, KeepAlive: 300 * ms}}},
 	} {
-		perftest.Run(t, withStandby(newGateway, mockserver.New(hanging), newModel()), chat, assertions.TTFT().Max().AtMost(1250*ms))
+		perftest.Run(t, withStandby(newGateway, mockserver.New(hanging), newModel()), chat, assertions.TTFT().Max().AtMost(1250*ms), assertions.NoWarnings())
 	}
 }
 
@@ -152,4 +112,16 @@ func BenchmarkGateway(b *testing.B) {
 	direct.Name, proxied.Name = "direct", "gateway"
 	perftest.Bench(b, model, direct)
 	perftest.Bench(b, perftest.Serve(b, gateway.New(model.URL, model.Client)), proxied)
+}
+
+// A benchmark has no virtual time, so this runs the audit in a process of its own, beside one that runs no test.
+func BenchmarkAudit(b *testing.B) {
+	for _, test := range []string{"TestNothing", "TestAudit"} {
+		b.Run(test, func(b *testing.B) {
+			for b.Loop() {
+				out, err := exec.CommandContext(b.Context(), os.Args[0], "-test.run=^"+test+"$").CombinedOutput()
+				require.NoError(b, err, "%s", out)
+			}
+		})
+	}
 }

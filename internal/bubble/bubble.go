@@ -32,6 +32,7 @@ const (
 // Errors that say how the function ended, where it did not return.
 var (
 	ErrSkipped = errors.New("the simulation was skipped")
+	ErrStuck   = errors.New("virtual time is stuck")
 	ErrStopped = errors.New("the test was stopped while the simulation was being built")
 )
 
@@ -59,6 +60,18 @@ func (b *Bubble) Allow(names ...string) {
 	for _, name := range names {
 		b.allowed.Store(name, true)
 	}
+}
+
+// Census counts the bubble's goroutines that are not allowed to be left, by where each waits. It is nil if they are too many to read.
+func (b *Bubble) Census() (count map[string]int) {
+	all, _ := b.goroutines()
+	for _, g := range slices.DeleteFunc(all, b.allows) {
+		if count == nil {
+			count = map[string]int{}
+		}
+		count[cmp.Or(strings.TrimPrefix(g.where(), " in "), g.frame().function)]++
+	}
+	return count
 }
 
 func (b *Bubble) allows(g goroutine) bool {
@@ -196,9 +209,9 @@ func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 		case blockedFor < longPatience && find(outside, goroutine.working) != nil:
 			aloneFor = 0
 		case aloneFor > patience:
-			return fmt.Errorf("virtual time is stuck: a goroutine is blocked in %q%s. Time moves only when all wait on the bubble's "+
+			return fmt.Errorf("%w: a goroutine is blocked in %q%s. Time moves only when all wait on the bubble's "+
 				"own channels and timers: do not hold a mutex across a sleep or a reply, and make channels inside the Simulated function",
-				blocked.state, blocked.where())
+				ErrStuck, blocked.state, blocked.where())
 		}
 	}
 }

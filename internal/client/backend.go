@@ -57,6 +57,9 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	first := stream.FirstArrival{Gap: call.BurstGap}
 
 	reply, err := b.Generate(ctx, call.Body.request, func(text string, isReasoning bool) {
+		if call.OnText != nil {
+			call.OnText([]byte(text))
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		if over || text == "" {
@@ -87,7 +90,9 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	o.FirstAnswer, o.Answered = finder.First()
 	o.First, o.CachedReported = first.Mark, true // a Reply cannot say that it does not know
 	if !o.Streamed {
-		answer.WriteString(reply.Text)
+		if answer.WriteString(reply.Text); call.OnText != nil {
+			call.OnText([]byte(reply.Text))
+		}
 		finder.AddContent([]byte(reply.Text), o.Done)
 		o.Size.Add([]byte(reply.Text))
 	}

@@ -63,6 +63,19 @@ func connect(ctx context.Context, e Endpoint, clock engine.Clock) (*connection, 
 	return c, nil
 }
 
+// WithSender checks and reaches an endpoint, for a caller that makes its own requests. redact removes the endpoint's secrets.
+func WithSender(ctx context.Context, e Endpoint, clock engine.Clock, use func(sender client.Sender, redact func(string) string)) error {
+	if err := e.validate(); err != nil {
+		return err
+	}
+	c, err := connect(ctx, e, clock)
+	if err == nil {
+		defer c.close()
+		use(c.sender, c.redact)
+	}
+	return err
+}
+
 func (c *connection) close() {
 	if c.http != nil {
 		c.http.Close()

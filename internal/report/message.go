@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/report/page"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -19,7 +20,7 @@ const worstShown = 3
 func Message(r *metrics.Result) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s\n\n", outcome(r), text.Clean(setting(r)+labelsOf(r.Scenario)))
-	writeVerdicts(&b, r.Verdicts)
+	writeVerdicts(&b, verdictTable(r).Rows)
 
 	var lines []string
 	for _, s := range worstRequests(r) {
@@ -44,7 +45,7 @@ func Message(r *metrics.Result) string {
 }
 
 func outcome(r *metrics.Result) string {
-	var slos int
+	slos, noun := 0, "SLO"
 	var own []string
 	counts := map[metrics.Status]int{}
 	for _, v := range r.Verdicts {
@@ -61,12 +62,15 @@ func outcome(r *metrics.Result) string {
 			own = append(own, "the base's own run did not pass")
 		case v.Subject == metrics.SubjectTest:
 			own = append(own, "the rest of the test failed")
+		case v.Subject == metrics.SubjectCheck:
+			noun = "check"
+			fallthrough
 		case v.Subject == "":
 			slos++
 			counts[v.Status]++
 		}
 	}
-	of := " of " + text.Count(slos, "SLO")
+	of := " of " + text.Count(slos, noun)
 	if n := counts[metrics.Fail]; n > 0 {
 		own = append(own, fmt.Sprint(n, of, " failed"))
 	}
@@ -79,11 +83,18 @@ func outcome(r *metrics.Result) string {
 	case slos == 0:
 		return "no request failed"
 	default:
-		return text.Count(slos, "SLO") + " passed"
+		return text.Count(slos, noun) + " passed" + when(len(r.Skipped) > 0, fmt.Sprintf(", %d skipped", len(r.Skipped)))
 	}
 }
 
+func isAudit(r *metrics.Result) bool {
+	return len(r.Verdicts) > 0 && r.Verdicts[0].Subject == metrics.SubjectCheck
+}
+
 func setting(r *metrics.Result) string {
+	if isAudit(r) {
+		return "an audit, virtual clock"
+	}
 	parts := []string{r.Scenario.Name, r.Scenario.Load, text.Count(len(r.Requests), "request")}
 	if r.StoppedEarly {
 		parts[2] += fmt.Sprintf(" (decided before the ceiling of %d)", r.Scenario.Requests)
@@ -92,15 +103,11 @@ func setting(r *metrics.Result) string {
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ", ")
 }
 
-func writeVerdicts(b *strings.Builder, verdicts []metrics.Verdict) {
+func writeVerdicts(b *strings.Builder, verdicts []page.Row) {
 	rows := make([][5]string, len(verdicts))
 	var width [5]int
 	for i, v := range verdicts {
-		status := v.Status.String()
-		if v.Status == metrics.Fail {
-			status = "FAIL"
-		}
-		for j, cell := range [...]string{status, v.Name, v.Got, v.Want, v.Detail} {
+		for j, cell := range v.Cells {
 			rows[i][j] = text.Clean(cell)
 			width[j] = max(width[j], utf8.RuneCountInString(rows[i][j]))
 		}

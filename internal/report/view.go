@@ -141,6 +141,12 @@ func verdictTable(r *metrics.Result) page.Table {
 		}
 		t.Rows = append(t.Rows, page.Row{Cells: []string{word, v.Name, v.Got, v.Want, v.Detail}, Tone: tone})
 	}
+	for _, s := range r.Skipped {
+		t.Rows = append(t.Rows, page.Row{Cells: []string{"skip", s.Name, "", "", s.Why}})
+	}
+	if isAudit(r) {
+		t.Head[1] = "Check"
+	}
 	return t
 }
 

@@ -78,6 +78,8 @@ type ReadOptions struct {
 	BurstGap time.Duration
 	// Limit is the request's length limit, and Inputs the number of its messages. Either may be 0.
 	Limit, Inputs int
+	// OnText, if set, is given each piece of text as it is read, and must not keep it. Reading waits for it.
+	OnText func([]byte)
 }
 
 // Reset starts a reply.
@@ -259,6 +261,9 @@ func (p *Parser) readDeferred() {
 
 // take reads a piece of the reply's text.
 func (p *Parser) take(c channel, text []byte, at time.Duration, keep bool) {
+	if p.opts.OnText != nil {
+		p.opts.OnText(text)
+	}
 	p.textSize.Add(text)
 	p.seen[c].Events++
 	p.seen[c].Bytes += len(text)

@@ -31,6 +31,7 @@ const (
 	SubjectFailures Subject = "failures" // the failed requests that no SLO judged
 	SubjectLoad     Subject = "load"     // whether a step of a sweep or search reached and sustained its load
 	SubjectBase     Subject = "base"     // the run on the other side of a comparison
+	SubjectCheck    Subject = "check"    // one of the checks of fixtures.Audit
 	SubjectTest     Subject = "test"     // the rest of the test, after its runs
 )
 

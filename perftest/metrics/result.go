@@ -19,6 +19,8 @@ type Result struct {
 	StoppedEarly bool `json:"stopped_early,omitempty"`
 	// Verdicts are those that the test reached. Measure leaves them empty.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
+	// Skipped lists the checks of an audit that were not made.
+	Skipped []Skipped `json:"skipped,omitempty"`
 	// Warnings are what may make the figures misleading. They fail a test only under assertions.NoWarnings.
 	Warnings []string `json:"warnings,omitempty"`
 	// WarningKinds[i] is the kind of Warnings[i]. It is empty in a result that an older version stored.

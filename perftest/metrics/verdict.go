@@ -80,3 +80,9 @@ func (v Verdict) String() string {
 	}
 	return s
 }
+
+// Skipped is a check that was not made, and so has no verdict.
+type Skipped struct {
+	Name string `json:"name"`
+	Why  string `json:"why"`
+}

@@ -1,0 +1,184 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/streamslo/streamslo/internal/bubble"
+	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/public"
+	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/internal/testnet"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest"
+	"github.com/streamslo/streamslo/perftest/metrics"
+)
+
+const (
+	// patience is how long a user waits before the service counts as hung.
+	patience = 10 * time.Minute
+	// mostCalls ends the wait sooner, for a service that would retry until then.
+	mostCalls = 300
+	// afterwards is how long the model is watched once the user has gone.
+	afterwards = 30 * time.Second
+)
+
+// A trial is a fresh service before a fresh model, in virtual time.
+type trial struct {
+	*model
+	ctx      context.Context
+	workload perftest.Workload
+	sender   client.Sender
+	redact   func(string) string
+	bubble   *bubble.Bubble
+	// wholeReplies says that the endpoint asks for replies that are not streamed.
+	wholeReplies bool
+
+	errOnce sync.Once
+	err     error
+}
+
+// try builds the service, and lets use put it to the test.
+func (a *auditor) try(t testing.TB, use func(*trial)) error {
+	tr := &trial{workload: a.Workload}
+	build := perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+		tr.model, tr.bubble = newModel(a.Script), testnet.Of(t).Bubble
+		return a.Service(t, perftest.Serve(t, tr.model))
+	})
+	return public.Simulate(t, build, func(ctx context.Context, e gate.Endpoint, clock engine.Clock) (*metrics.Result, error) {
+		// What is left over is for the check of leaks alone to judge.
+		defer tr.bubble.Allow("")
+		tr.ctx, tr.wholeReplies = ctx, e.NoStream
+		err := gate.WithSender(ctx, e, clock, func(sender client.Sender, redact func(string) string) {
+			tr.sender, tr.redact = sender, redact
+			use(tr)
+		})
+		tr.begin(nil) // so that a service that is still retrying can end
+		return nil, cmp.Or(err, tr.err, context.Cause(ctx))
+	})
+}
+
+// A visit is one user's request, and what came of it.
+type visit struct {
+	asked, done time.Duration
+	text        transcript
+	// failure is nil on success. hungUp says that the user left, and gaveUp that they did so because the service hung.
+	failure        *metrics.Failure
+	hungUp, gaveUp bool
+	// calls are those that the model got meanwhile, and just after.
+	calls []call
+}
+
+func (v *visit) succeeded() bool     { return v.failure == nil && !v.hungUp }
+func (v *visit) took() time.Duration { return v.done - v.asked }
+
+// treated lists the calls that met a fault.
+func (v *visit) treated() []call {
+	return slices.DeleteFunc(slices.Clone(v.calls), func(c call) bool { return !c.treated })
+}
+
+// A user says how one request differs from the usual.
+type user struct {
+	// prompt is the index of its request in the workload, and conversation tells it from users at the same time.
+	prompt, conversation int
+	patience             time.Duration
+	// pause, if set, is how long the user stops reading after the first text.
+	pause time.Duration
+	// plan treats the calls that the request leads to. It may call hangUp.
+	plan func(c *call, hangUp func()) treatment
+	// linger is how long the model is watched after the request.
+	linger time.Duration
+}
+
+// visit makes a request while no other is under way.
+func (tr *trial) visit(u user) *visit {
+	ctx, hangUp := context.WithCancel(tr.ctx)
+	defer hangUp()
+	calls, stormed := 0, false
+	first := tr.begin(func(c *call) treatment {
+		if calls++; calls > mostCalls {
+			stormed = true
+			hangUp()
+		}
+		if u.plan == nil || stormed {
+			return treatment{}
+		}
+		return u.plan(c, hangUp)
+	})
+	v := tr.send(ctx, u)
+	time.Sleep(max(u.linger, time.Millisecond)) // the model may end its call in the same instant
+	tr.update(func() { v.gaveUp = v.gaveUp || stormed && v.hungUp })
+	v.calls = tr.since(first)
+	return v
+}
+
+func (tr *trial) send(ctx context.Context, u user) *visit {
+	v := &visit{asked: tr.now()}
+	asked, err := tr.workload.Next(perftest.Draw{Index: u.prompt})
+	var body client.Body
+	if err == nil {
+		body, err = tr.sender.Encode(&client.Request{
+			Chat: asked.Chat, Model: asked.Model, Header: asked.Header, Part: asked.Part, Conversation: u.conversation, Turns: 1,
+		})
+	}
+	if err != nil {
+		tr.errOnce.Do(func() { tr.err = fmt.Errorf("the workload's request %d: %w", u.prompt, err) })
+		v.failure = &metrics.Failure{Kind: metrics.FailureInterrupted}
+		return v
+	}
+
+	waiting, cancel := context.WithTimeout(ctx, cmp.Or(u.patience, patience))
+	defer cancel()
+	var mu sync.Mutex // a Backend may emit from any goroutine, and late
+	var heard transcript
+	onText := func(text []byte) {
+		mu.Lock()
+		first := len(heard.marks) == 0
+		heard.add(text, tr.now())
+		if mu.Unlock(); first {
+			time.Sleep(u.pause)
+		}
+	}
+	call := client.Call{Body: body, Epoch: tr.epoch, MayResend: func() bool { return true }, ReadOptions: stream.ReadOptions{OnText: onText}}
+	tr.sender.Send(waiting, call, func(o *client.Outcome) {
+		mu.Lock()
+		defer mu.Unlock()
+		v.done, v.text, v.hungUp = tr.now(), heard, o.ContextEnded
+		if v.gaveUp = o.ContextEnded && ctx.Err() == nil; !o.ContextEnded && o.Failure != nil {
+			v.failure = o.Failure
+			v.failure.Message = text.Cut(new(client.RequestSecrets).Safe(body.Request(), tr.redact(o.Failure.Message)), 120)
+		}
+	})
+	return v
+}
+
+// together sends the users' requests at once, but for a millisecond between them that keeps their order fixed.
+func (tr *trial) together(users ...user) []*visit {
+	visits := make([]*visit, len(users))
+	var all sync.WaitGroup
+	for i, u := range users {
+		all.Go(func() { visits[i] = tr.send(tr.ctx, u) })
+		time.Sleep(time.Millisecond)
+	}
+	all.Wait()
+	return visits
+}
+
+// treating is the plan that treats the calls that match, and no others.
+func treating(match func(*call) bool, t treatment) func(*call, func()) treatment {
+	return func(c *call, _ func()) treatment {
+		if match(c) {
+			return t
+		}
+		return treatment{}
+	}
+}
+
+func everyCall(*call) bool { return true }
