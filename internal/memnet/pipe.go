@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -19,7 +20,7 @@ type conn struct {
 }
 
 func pipe(a, b net.Addr, buffer int) (atA, atB net.Conn) {
-	toA, toB := &flow{room: buffer}, &flow{room: buffer}
+	toA, toB := &flow{room: buffer, socket: buffer > 0}, &flow{room: buffer, socket: buffer > 0}
 	toA.changed.L, toB.changed.L = &toA.mu, &toB.mu
 	return &conn{toA, toB, a, b}, &conn{toB, toA, b, a}
 }
@@ -32,6 +33,8 @@ type flow struct {
 	// queued holds writes that have not been read, and room is how many more bytes it can take.
 	queued [][]byte
 	room   int
+	// socket gives it a socket's errors, by which servers tell a user who has left from a fault.
+	socket bool
 }
 
 type end struct {
@@ -93,6 +96,10 @@ func (f *flow) move() bool {
 
 func (f *flow) problem(e *end) error {
 	switch {
+	case f.socket && e.closed:
+		return net.ErrClosed
+	case f.socket && f.reader.closed:
+		return syscall.EPIPE
 	case f.reader.closed || e.closed:
 		return io.ErrClosedPipe
 	case f.writer.closed && len(f.queued) == 0:
