@@ -49,7 +49,11 @@ type Bubble struct {
 	stop    atomic.Pointer[error] // why the simulation should end
 	escaped atomic.Bool
 	allowed sync.Map // its keys are parts of the names of functions
+	after   sync.Map // its keys are of type *func()
 }
+
+// AfterRun has f called outside the bubble as Run returns, even if the bubble hung and so ran no cleanups.
+func (b *Bubble) AfterRun(f func()) { b.after.Store(&f, true) }
 
 // Beat tells the watchdog that the simulation is moving.
 func (b *Bubble) Beat() { b.beats.Add(1) }
@@ -132,6 +136,9 @@ func Run(ctx context.Context, t *testing.T, f func(context.Context, *testing.T, 
 		})
 	}()
 	err := b.watch(ctx, done)
+	for f := range b.after.Range {
+		(*f.(*func()))()
+	}
 	if b.escaped.Load() {
 		return *b.stop.Load()
 	}

@@ -34,20 +34,26 @@ func (n *Network) Intercept(t testing.TB, host, addr string) error {
 			return err
 		}
 		n.intercepted = &interceptor{network: n}
-		if above := interceptors.Values(t); len(above) > 0 && !n.virtual {
-			n.intercepted.outer = above[len(above)-1]
+		if !n.virtual {
+			if above := interceptors.Values(t); len(above) > 0 {
+				n.intercepted.outer = above[len(above)-1]
+			}
+			interceptors.Add(t, n.intercepted)
 		}
-		interceptors.Add(t, n.intercepted)
 
 		// Some SDKs clone the default transport, which keeps these dialers. A connection
 		// from DialTLSContext need not speak TLS, so an https address needs no certificate.
 		transport := &http.Transport{DialContext: n.intercepted.dial, DialTLSContext: n.intercepted.dialTLS, MaxIdleConnsPerHost: 1 << 20}
 		was := http.DefaultTransport
 		http.DefaultTransport = transport
+		restore := sync.OnceFunc(func() { http.DefaultTransport = was })
 		t.Cleanup(func() {
-			http.DefaultTransport = was
+			restore()
 			transport.CloseIdleConnections()
 		})
+		if n.Bubble != nil {
+			n.Bubble.AfterRun(restore) // or the next test would dial into a simulation that hung, which is fatal
+		}
 	}
 	if earlier, taken := n.intercepted.routes.LoadOrStore(name, addr); taken && earlier != addr {
 		return fmt.Errorf("%s already leads to another endpoint in this test: intercept it once, or build each stack in a subtest or a Simulated of its own", name)

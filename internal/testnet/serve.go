@@ -51,7 +51,7 @@ func (n *Network) Serve(t testing.TB, h http.Handler) (net.Addr, error) {
 		for wait := time.Millisecond; handling.Load() > 0 && wait < patience; wait *= 2 {
 			time.Sleep(wait)
 		}
-		n.letGoroutinesEnd()
+		n.letGoroutinesEnd(time.Second) // net/http lingers for 500ms after an unread body
 	})
 	return listener.Addr(), nil
 }

@@ -84,15 +84,15 @@ func (n *Network) Listen(t testing.TB) (net.Listener, error) {
 	l := &trackingListener{Listener: inner, open: map[net.Conn]bool{}}
 	t.Cleanup(func() {
 		l.closeAll()
-		n.letGoroutinesEnd()
+		n.letGoroutinesEnd(time.Minute) // fasthttp's janitor sleeps for 10s before it sees that its server has stopped
 	})
 	return l, nil
 }
 
-// letGoroutinesEnd passes some virtual time, which stops when the test has ended. net/http lingers for 500ms after an unread body.
-func (n *Network) letGoroutinesEnd() {
+// letGoroutinesEnd passes some virtual time, which stops when the test has ended.
+func (n *Network) letGoroutinesEnd(d time.Duration) {
 	if n.virtual {
-		time.Sleep(time.Second)
+		time.Sleep(d)
 	}
 }
 

@@ -1,0 +1,51 @@
+package testnet
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/streamslo/streamslo/internal/bubble"
+)
+
+func TestAStoppedServersJanitorHasTimeToWake(t *testing.T) {
+	withJanitor := func(stops bool) error {
+		return bubble.Run(t.Context(), t, func(_ context.Context, t *testing.T, _ *bubble.Bubble) {
+			_, err := Of(t).Listen(t)
+			require.NoError(t, err)
+			go func() {
+				for !stops || t.Context().Err() == nil {
+					time.Sleep(10 * time.Second)
+				}
+			}()
+			time.Sleep(time.Second)
+		})
+	}
+	assert.NoError(t, withJanitor(true))
+	assert.ErrorContains(t, withJanitor(false), "left behind")
+}
+
+func TestASimulationThatHangsGivesBackTheDefaultTransport(t *testing.T) {
+	was, outside := http.DefaultTransport, make(chan struct{})
+	t.Setenv("STREAMSLO_INTERCEPT", "") // the bubble's own cleanup of it never runs
+	ctx, giveUp := context.WithCancelCause(t.Context())
+	hung := errors.New("hung")
+	intercepted := make(chan error, 1)
+	go func() {
+		assert.NoError(t, <-intercepted)
+		giveUp(hung)
+	}()
+	err := bubble.Run(ctx, t, func(_ context.Context, t *testing.T, b *bubble.Bubble) {
+		n := Of(t)
+		n.Bubble = b
+		intercepted <- n.Intercept(t, "llm.example.com", n.Memory.Listen(0).Addr().String())
+		<-outside
+	})
+	assert.ErrorIs(t, err, hung)
+	assert.Same(t, was, http.DefaultTransport)
+}
