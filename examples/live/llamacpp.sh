@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Runs the live example against a real llama.cpp on loopback. It needs Go and micromamba.
+# Runs the live example, and the RAG app through a meter, against a real llama.cpp on loopback. It needs Go and micromamba.
 # llama.cpp is installed once, into .cache or $STREAMSLO_CACHE.
 #
-#	examples/live/llamacpp.sh                    # the live example
+#	examples/live/llamacpp.sh                    # both
 #	examples/live/llamacpp.sh ./examples/twin    # or any arguments of go test, from the repository's root
 
 # shellcheck source=examples/live/server.sh
@@ -23,4 +23,6 @@ if (($# == 0)); then
 	start "${llama[@]}" --embeddings --pooling mean
 	unset PERFTEST_METRICS_URL # its counters leave embeddings out
 	api=embeddings go_test ./examples/live -run Embeddings
+	cd examples/sdks # a module of its own
+	go_test ./rag -run LlamaCpp
 fi

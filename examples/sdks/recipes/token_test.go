@@ -1,0 +1,63 @@
+package recipes
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/perftest"
+)
+
+// An issuer is a token endpoint. Its tokens last an hour.
+type issuer struct {
+	delay  time.Duration
+	issued atomic.Int64
+}
+
+func (i *issuer) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	time.Sleep(i.delay)
+	i.issued.Add(1)
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, `{"access_token": "made-up-token", "expires_in": 3600}`)
+}
+
+// withTokens is a proxy that signs its requests. Its token source is an oauth2.ReuseTokenSource,
+// which holds a mutex while it fetches a token.
+func withTokens(tokens *issuer) perftest.Simulated {
+	return func(t testing.TB) perftest.Endpoint {
+		auth := perftest.Serve(t, tokens)
+		login := clientcredentials.Config{ClientID: "app", ClientSecret: "made-up-secret", TokenURL: auth.URL}
+		proxy := proxyToModel(t)
+		proxy.Transport = &oauth2.Transport{Source: login.TokenSource(context.WithValue(t.Context(), oauth2.HTTPClient, auth.Client)), Base: proxy.Transport}
+		return perftest.Serve(t, proxy)
+	}
+}
+
+// The trouble: one request waits for the clock with the mutex held, and the clock waits for those that want the mutex.
+func TestASlowTokenRefreshStopsTheClock(t *testing.T) {
+	assertStuck(t, withTokens(&issuer{delay: 50 * ms}), `reuseTokenSource\)\.Token`)
+}
+
+// The recipe: let the token endpoint answer at once. Tokens may then expire during the run.
+func TestAnInstantTokenRefresh(t *testing.T) {
+	tokens, s := &issuer{delay: 0}, fourUsers
+	s.Load = s.Load.Think(40 * time.Minute)
+	perftest.Run(t, withTokens(tokens), s, assertions.TTFT().Max().AtMost(200*ms))
+	assert.EqualValues(t, 2, tokens.issued.Load())
+}
+
+// Or have one warm-up request fetch a token that outlasts the run.
+func TestATokenFromTheWarmUp(t *testing.T) {
+	tokens, s := &issuer{delay: 50 * ms}, fourUsers
+	s.Warmup = 1
+	perftest.Run(t, withTokens(tokens), s, assertions.TTFT().Max().AtMost(200*ms))
+	assert.EqualValues(t, 1, tokens.issued.Load())
+}
