@@ -32,6 +32,7 @@ const (
 // Errors that say how the function ended, where it did not return.
 var (
 	ErrSkipped = errors.New("the simulation was skipped")
+	ErrStuck   = errors.New("virtual time is stuck")
 	ErrStopped = errors.New("the test was stopped while the simulation was being built")
 )
 
@@ -49,7 +50,11 @@ type Bubble struct {
 	stop    atomic.Pointer[error] // why the simulation should end
 	escaped atomic.Bool
 	allowed sync.Map // its keys are parts of the names of functions
+	after   sync.Map // its keys are of type *func()
 }
+
+// AfterRun has f called outside the bubble as Run returns, even if the bubble hung and so ran no cleanups.
+func (b *Bubble) AfterRun(f func()) { b.after.Store(&f, true) }
 
 // Beat tells the watchdog that the simulation is moving.
 func (b *Bubble) Beat() { b.beats.Add(1) }
@@ -59,6 +64,18 @@ func (b *Bubble) Allow(names ...string) {
 	for _, name := range names {
 		b.allowed.Store(name, true)
 	}
+}
+
+// Census counts the bubble's goroutines that are not allowed to be left, by where each waits. It is nil if they are too many to read.
+func (b *Bubble) Census() (count map[string]int) {
+	all, _ := b.goroutines()
+	for _, g := range slices.DeleteFunc(all, b.allows) {
+		if count == nil {
+			count = map[string]int{}
+		}
+		count[cmp.Or(strings.TrimPrefix(g.where(), " in "), g.frame().function)]++
+	}
+	return count
 }
 
 func (b *Bubble) allows(g goroutine) bool {
@@ -132,6 +149,9 @@ func Run(ctx context.Context, t *testing.T, f func(context.Context, *testing.T, 
 		})
 	}()
 	err := b.watch(ctx, done)
+	for f := range b.after.Range {
+		(*f.(*func()))()
+	}
 	if b.escaped.Load() {
 		return *b.stop.Load()
 	}
@@ -196,9 +216,9 @@ func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
 		case blockedFor < longPatience && find(outside, goroutine.working) != nil:
 			aloneFor = 0
 		case aloneFor > patience:
-			return fmt.Errorf("virtual time is stuck: a goroutine is blocked in %q%s. Time moves only when all wait on the bubble's "+
+			return fmt.Errorf("%w: a goroutine is blocked in %q%s. Time moves only when all wait on the bubble's "+
 				"own channels and timers: do not hold a mutex across a sleep or a reply, and make channels inside the Simulated function",
-				blocked.state, blocked.where())
+				ErrStuck, blocked.state, blocked.where())
 		}
 	}
 }
