@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"testing"
 	"time"
 
@@ -48,4 +49,21 @@ func TestASimulationThatHangsGivesBackTheDefaultTransport(t *testing.T) {
 	})
 	assert.ErrorIs(t, err, hung)
 	assert.Same(t, was, http.DefaultTransport)
+}
+
+func TestNothingPooledEntersOrLeavesASimulationThatListens(t *testing.T) {
+	var pool sync.Pool
+	fill := func() {
+		for range 100 { // under the race detector, a pool drops some
+			pool.Put(new(int))
+		}
+	}
+	fill()
+	assert.NoError(t, bubble.Run(t.Context(), t, func(_ context.Context, t *testing.T, _ *bubble.Bubble) {
+		_, err := Of(t).Listen(t)
+		require.NoError(t, err)
+		assert.Nil(t, pool.Get())
+		fill()
+	}))
+	assert.Nil(t, pool.Get())
 }

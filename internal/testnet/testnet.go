@@ -4,6 +4,7 @@ package testnet
 import (
 	"context"
 	"net"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -81,12 +82,23 @@ func (n *Network) Listen(t testing.TB) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
+	if n.virtual {
+		emptyPools()
+		t.Cleanup(emptyPools)
+	}
 	l := &trackingListener{Listener: inner, open: map[net.Conn]bool{}}
 	t.Cleanup(func() {
 		l.closeAll()
 		n.letGoroutinesEnd(time.Minute) // fasthttp's janitor sleeps for 10s before it sees that its server has stopped
 	})
 	return l, nil
+}
+
+// emptyPools keeps a timer in a [sync.Pool], such as fasthttp's, from crossing a bubble's edge, which is fatal.
+// A pool forgets an item at the second collection. That is too slow to do for every simulation, and net/http does not need it.
+func emptyPools() {
+	runtime.GC()
+	runtime.GC()
 }
 
 // letGoroutinesEnd passes some virtual time, which stops when the test has ended.
