@@ -75,6 +75,13 @@ func TestOnLoopback(t *testing.T) {
 
 func TestStreaming(t *testing.T) { servicetest.CheckStreaming(t, service, 0) }
 
+func TestAFailedEmbeddingIsAnError(t *testing.T) {
+	r := perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+		return service(t, perftest.Serve(t, mockserver.New(mockserver.Config{Faults: []mockserver.Fault{{Kind: mockserver.Cut, Requests: []int{0}}}})))
+	}), perftest.Scenario{Load: perftest.Users(1), Workload: fixtures.Synthetic(20, 50), Requests: 2}, assertions.ErrorRate().AtMost(0.5))
+	assert.NotNil(t, r.Requests[0].Failure)
+}
+
 var config = rag.Config{BaseURL: "https://llm.example.com/v1", APIKey: "made-up-key", Index: index(1536)}
 
 // index makes up an index whose vectors have the given size.

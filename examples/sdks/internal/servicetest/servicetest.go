@@ -3,6 +3,7 @@ package servicetest
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -48,7 +49,11 @@ func CheckStreaming(t *testing.T, service Service, lag time.Duration) {
 		var log []mockserver.Entry
 		r := perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
 			model := mockserver.New(mockserver.Config{TTFT: 203 * ms, TPOT: 20 * ms, ReplyTokens: 40, Faults: faults})
-			app := service(t, perftest.Serve(t, model))
+			// Embeddings stay healthy, or a RAG app would fail before it reached the stream.
+			mux := http.NewServeMux()
+			mux.Handle("/", model)
+			mux.Handle("/v1/embeddings", mockserver.New(mockserver.Config{}))
+			app := service(t, perftest.Serve(t, mux))
 			t.Cleanup(func() {
 				time.Sleep(lag + ms)
 				log = model.Log()
