@@ -27,16 +27,17 @@ var (
 )
 
 // imports are the packages that a block may use without importing them.
-var imports = strings.Fields(`context errors fmt io log math net/http net/http/httputil net/url os slices strings testing testing/synctest time
+var imports = strings.Fields(`context encoding/json errors fmt io log math net/http net/http/httputil net/url os slices strings testing testing/synctest time
 	github.com/stretchr/testify/assert github.com/stretchr/testify/require github.com/sashabaranov/go-openai
 	$/assertions $/examples/gateway $/fixtures $/mockserver $/perftest $/perftest/metrics`)
 
 // given is what a page may use without declaring it, as the README's example does.
 var given = map[string]string{
-	"ms":    "const ms = time.Millisecond",
-	"chat":  "var chat perftest.Scenario",
-	"slos":  "var slos []perftest.SLO",
-	"stack": "func stack(testing.TB) (e perftest.Endpoint) { return e }",
+	"ms":        "const ms = time.Millisecond",
+	"chat":      "var chat perftest.Scenario",
+	"slos":      "var slos []perftest.SLO",
+	"newServer": "func newServer() http.Handler { return nil }",
+	"stack":     "func stack(testing.TB) (e perftest.Endpoint) { return e }",
 }
 
 func read(t *testing.T, name string) string {

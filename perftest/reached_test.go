@@ -85,3 +85,9 @@ func TestAStageGetsNoCreditForAStalledReply(t *testing.T) {
 	r := perftest.Run(t, mock(stalls), scenario(perftest.Stages(perftest.Stage{Name: "a", Duration: 5 * time.Second, Load: perftest.Users(1)}), 0, 100))
 	assert.InDelta(t, 2, read(t, r, a.OutputTokensPerSec().Stage("a")), 1e-9)
 }
+
+func TestTheWorstWindowOfAThroughputFindsAStall(t *testing.T) {
+	stalls := withFaults(steady, mockserver.Fault{Kind: mockserver.Stall, Requests: []int{1}, AfterTokens: 10, Duration: 3 * time.Second})
+	r := perftest.Run(t, mock(stalls), scenario(perftest.Users(1), 3, 1000))
+	assert.Zero(t, read(t, r, a.OutputTokensPerSec().WorstWindow(2*time.Second)))
+}

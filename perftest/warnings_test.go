@@ -43,7 +43,7 @@ func TestWarningsGateOnlyUnderNoWarnings(t *testing.T) {
 		"a floor on a time":     {mock(steady), usual, []perftest.SLO{a.TTFT().P(90).AtLeast(ms)}, kinds{metrics.WarningReversedSLO}},
 		"a ceiling on a speed":  {mock(steady), usual, []perftest.SLO{a.Speed().P(10).AtMost(400)}, kinds{metrics.WarningReversedSLO}},
 		"a ceiling on goodput":  {mock(steady), usual, []perftest.SLO{a.Goodput(a.TTFT().Limit(ms)).AtMost(0.99)}, kinds{metrics.WarningReversedSLO}},
-		"a range":               {mock(steady), usual, []perftest.SLO{a.TTFT().P(90).AtLeast(ms), a.TTFT().P(90).AtMost(time.Second)}, nil},
+		"a range":               {mock(steady), usual, []perftest.SLO{a.TTFT().Min().AtLeast(ms), a.TTFT().P(90).AtMost(time.Second)}, nil},
 		"limits on sizes":       {mock(steady), usual, []perftest.SLO{a.OutputTokens().Min().AtLeast(30), a.InputTokens().Max().AtMost(20)}, nil},
 		"every failure allowed": {dead, usual, []perftest.SLO{anyErrors}, kinds{metrics.WarningVacuousSLO}},
 		"one burst":             {mock(serves32), scenario(perftest.Rate(5000), 200, 1), nil, kinds{metrics.WarningLoad, metrics.WarningOverload}},

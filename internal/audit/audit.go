@@ -28,9 +28,9 @@ type Config struct {
 	// Skip gives the reason for each check that is not to be made.
 	Skip map[string]string
 
-	MaxDelay, Recovery, Hang time.Duration
-	Users                    int
-	CallFactor               float64
+	MaxDelay, Cancel, Recovery, Hang time.Duration
+	Users                            int
+	CallFactor                       float64
 }
 
 // A check is one subtest.

@@ -24,7 +24,7 @@ func (questions) Next(d perftest.Draw) (perftest.Request, error) {
 
 func auditorOf(service func(testing.TB, perftest.Endpoint) perftest.Endpoint) *auditor {
 	return &auditor{Config: Config{
-		Service: service, Workload: questions{}, MaxDelay: 100 * time.Millisecond, Recovery: 2 * time.Minute, Hang: time.Minute, Users: 64, CallFactor: 4,
+		Service: service, Workload: questions{}, MaxDelay: 100 * time.Millisecond, Cancel: time.Second, Recovery: 2 * time.Minute, Hang: time.Minute, Users: 64, CallFactor: 4,
 	}}
 }
 

@@ -54,9 +54,6 @@ func (a *auditor) streaming(t testing.TB) (finding, error) {
 	return passed("no token was held for over %s", duration(delay)), nil
 }
 
-// cancelGrace is how long the model may go on after the user has left.
-const cancelGrace = 500 * time.Millisecond
-
 func (a *auditor) cancellation(t testing.TB) (finding, error) {
 	if f, short := a.tooShort(); short {
 		return f, nil
@@ -78,8 +75,8 @@ func (a *auditor) cancellation(t testing.TB) (finding, error) {
 	var longest time.Duration
 	for _, m := range moments {
 		v, err := a.visit(t, func(tr *trial) user {
-			slow := tr.withFault(mockserver.Fault{Kind: mockserver.Stall, AfterTokens: m.stall, Duration: 4 * cancelGrace})
-			return user{linger: afterwards, plan: func(c *call, hangUp func()) treatment {
+			slow := tr.withFault(mockserver.Fault{Kind: mockserver.Stall, AfterTokens: m.stall, Duration: a.Cancel + 2*time.Second})
+			return user{linger: afterwards + a.Cancel, plan: func(c *call, hangUp func()) treatment {
 				if c.place != m.during {
 					return treatment{}
 				}
@@ -94,12 +91,12 @@ func (a *auditor) cancellation(t testing.TB) (finding, error) {
 		}
 		for _, c := range v.calls {
 			if c.open {
-				c.ended = v.done + afterwards
+				c.ended = v.done + afterwards + a.Cancel
 			}
 			if a.inBackground(c) {
 				continue
 			}
-			if longest = max(longest, c.ended-v.done); longest > cancelGrace {
+			if longest = max(longest, c.ended-v.done); longest > a.Cancel {
 				return failed(v, "the model went on for %s after the user left %s, which is paid for and holds a slot", duration(longest), m.when), nil
 			}
 		}

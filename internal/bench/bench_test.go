@@ -125,6 +125,28 @@ func BenchmarkVirtual(b *testing.B) {
 	}
 }
 
+// BenchmarkMeter gives the tokens that are simulated in a second with a meter and without, for a gateway and for the mock alone.
+func BenchmarkMeter(b *testing.B) {
+	for name, proxy := range map[string]bool{"gateway": true, "mock": false} {
+		b.Run(name, func(b *testing.B) {
+			plain := simulation
+			plain.Proxy = proxy
+			metered := plain
+			metered.Meter = true
+			f := figures{}
+			for b.Loop() {
+				for _, c := range []contender{{"metered", metered}, {"plain", plain}} {
+					_, wait := launch(b, clientCore, c.job)
+					r := wait()
+					f.add(c.name, "tok/s", float64(r.Tokens)/r.Wall.Seconds())
+				}
+			}
+			f.ratio("metered", "plain", "tok/s")
+			f.report(b)
+		})
+	}
+}
+
 // BenchmarkBatching simulates the same requests from more and more users.
 func BenchmarkBatching(b *testing.B) {
 	f := figures{}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/examples/gateway"
 	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
@@ -37,6 +38,8 @@ type job struct {
 	Timeout          time.Duration
 	Cold, AtOnce     bool
 	Trace            string
+	// Proxy puts the example gateway before the mock, and Meter a meter.
+	Proxy, Meter bool
 
 	Nice        int    // how far it yields to other processes
 	Spinners    int    // goroutines that compete for the core
@@ -136,7 +139,20 @@ func live(t *testing.T, j job) func(*report) {
 }
 
 func simulated(t *testing.T, j job) func(*report) {
-	target := perftest.Simulated(func(t testing.TB) perftest.Endpoint { return perftest.Serve(t, mockserver.New(j.Mock)) })
+	target := perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+		model := perftest.Serve(t, mockserver.New(j.Mock))
+		if j.Meter {
+			model = perftest.Meter(t, model)
+		}
+		if !j.Proxy {
+			return model
+		}
+		app := perftest.Serve(t, gateway.New(model.URL, model.Client))
+		if j.Meter {
+			app.Upstreams = []perftest.Endpoint{model}
+		}
+		return app
+	})
 	return summary(t, perftest.Run(t, target, j.scenario(t)))
 }
 

@@ -46,7 +46,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 		return nil, err
 	}
 	defer bill.close()
-	progress := progress{every: t.gate.ProgressEvery}
+	progress := progress{every: t.gate.ProgressEvery, spent: func() metrics.Spend { return bill.spent(plan.Account) }}
 	var run *engine.Run
 	plan.BeforeStart = func(ctx context.Context) (start time.Time, err error) {
 		if o.share != nil {
@@ -57,7 +57,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 		bill.startMeasuring(ctx, plan.Scenario)
 		server.start(ctx)
 		if !r.Virtual {
-			progress.start(t.gate.Progress, plan, e.Price, run.InFlight)
+			progress.start(t.gate.Progress, s, run.InFlight)
 		}
 		return start, nil
 	}

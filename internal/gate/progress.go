@@ -19,7 +19,9 @@ const progressEvery = 5 * time.Second
 
 // progress is the observer that prints a line every few seconds. The zero value prints nothing.
 type progress struct {
-	every    time.Duration
+	every time.Duration
+	// spent gives what the run has used so far, by its own requests or by its upstreams.
+	spent    func() metrics.Spend
 	quit     chan struct{}
 	printing sync.WaitGroup
 
@@ -29,7 +31,7 @@ type progress struct {
 }
 
 // start prints to out, unless that is nil, until stop is called.
-func (p *progress) start(out io.Writer, plan engine.Plan, price metrics.Price, inFlight func() int) {
+func (p *progress) start(out io.Writer, s engine.Scenario, inFlight func() int) {
 	if out == nil {
 		return
 	}
@@ -43,7 +45,7 @@ func (p *progress) start(out io.Writer, plan engine.Plan, price metrics.Price, i
 			case <-p.quit:
 				return
 			case <-tick.C:
-				fmt.Fprintln(out, p.line(plan, price, inFlight(), time.Since(began)))
+				fmt.Fprintln(out, p.line(s, inFlight(), time.Since(began)))
 			}
 		}
 	})
@@ -71,13 +73,13 @@ func (p *progress) Observe(f *engine.Finished) bool {
 	return false
 }
 
-func (p *progress) line(plan engine.Plan, price metrics.Price, inFlight int, elapsed time.Duration) string {
+func (p *progress) line(s engine.Scenario, inFlight int, elapsed time.Duration) string {
 	p.mu.Lock()
 	done, failed, recent := p.done, p.failed, p.recentTTFT
 	p.recentTTFT = nil
 	p.mu.Unlock()
 
-	s, spent := plan.Scenario, plan.Account.Spent()
+	spent := p.spent()
 	when, count, ttft := elapsed.Round(time.Second).String(), fmt.Sprint(done), "-"
 	if s.Duration > 0 {
 		when += " of " + s.Duration.String()
@@ -89,7 +91,7 @@ func (p *progress) line(plan engine.Plan, price metrics.Price, inFlight int, ela
 		ttft = measure.Nanos.Format(median)
 	}
 	spend := text.Count(spent.Tokens, "token")
-	if price != (metrics.Price{}) {
+	if spent.USD > 0 {
 		spend += ", " + measure.Dollars.Format(spent.USD)
 	}
 	return fmt.Sprintf("%s: %s done, %d in flight, %s, TTFT p50 now %s, spent %s", when, count, inFlight, text.Count(failed, "error"), ttft, spend)

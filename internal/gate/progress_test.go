@@ -7,24 +7,18 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/engine"
-	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 func TestProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		price := metrics.Price{OutputPerMtok: 1000}
-		plan := engine.Plan{Scenario: engine.Scenario{Requests: 9}, Account: budget.Open(price, 0)}
-		var p progress
+		p := progress{spent: func() metrics.Spend { return metrics.Spend{Tokens: 250, USD: 0.2} }}
 		p.Observe(&engine.Finished{Request: new(metrics.Request), Warmup: true})
-		p.start(&out, plan, price, func() int { return 3 })
+		p.start(&out, engine.Scenario{Requests: 9}, func() int { return 3 })
 
-		require.NoError(t, plan.Account.Settle(budget.Hold{}, measure.Tokens{Input: 50, Output: 200}))
 		p.Observe(&engine.Finished{Request: &metrics.Request{First: time.Second, Events: 1}})
 		p.Observe(&engine.Finished{Request: &metrics.Request{Failure: new(metrics.Failure)}})
 		time.Sleep(11 * time.Second)

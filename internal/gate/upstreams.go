@@ -109,16 +109,27 @@ func (b *upstreamBill) settle(ctx context.Context, s engine.Scenario) {
 	}
 }
 
+// spent is the upstreams' spend, or with none, that of the run's own account.
+func (b *upstreamBill) spent(own *budget.Account) (total metrics.Spend) {
+	if len(b.lines) == 0 {
+		return own.Spent()
+	}
+	for _, line := range b.lines {
+		total = budget.Sum(total, line.Account.Spent())
+	}
+	return total
+}
+
 // fill puts the upstreams' bill in r, if there are any, and holds what was charged against the tokens of the test's mocks.
 // own is the account of the run's own requests.
 func (b *upstreamBill) fill(r *metrics.Result, own *budget.Account, mocks scene.Tokens) {
 	charged := own.Tokens()
 	if len(b.lines) > 0 {
-		r.Spend, charged = metrics.Spend{}, measure.Tokens{}
+		r.Spend, charged = b.spent(own), measure.Tokens{}
 	}
 	for i, line := range b.lines {
 		line.Measured.Uncounted = b.conn.redact(line.Measured.Uncounted)
-		r.Upstreams, r.Spend, charged = append(r.Upstreams, line.Measured), budget.Sum(r.Spend, line.Account.Spent()), charged.Plus(line.Account.Tokens())
+		r.Upstreams, charged = append(r.Upstreams, line.Measured), charged.Plus(line.Account.Tokens())
 		measure.Warn(r, b.conn.endpoint.upstreams()[i].Meter.conn.warnings...)
 		if p := line.Measured.Target.Price; len(line.Models) > 1 && p.PerHour == 0 && p != (metrics.Price{}) {
 			measure.Warn(r, measure.Warningf(metrics.WarningPrice, "calls to several models (%s) are billed at one price: "+

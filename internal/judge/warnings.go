@@ -53,11 +53,11 @@ func constantName(kind metrics.WarningKind) string {
 
 // sloWarnings finds thresholds whose verdicts may not mean what their author thinks.
 func sloWarnings[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []measure.Warning) {
-	bounded := map[string][2]bool{} // whether a statistic has a ceiling, and a floor
+	bounded := map[*measure.Metric][2]bool{} // whether a metric has a ceiling, and a floor
 	for _, slo := range slos {
 		if t := embedded(slo).threshold; t != nil {
-			b := bounded[t.Stat.Name()]
-			bounded[t.Stat.Name()] = [2]bool{b[0] || !t.AtLeast, b[1] || t.AtLeast}
+			b := bounded[t.Stat.Metric]
+			bounded[t.Stat.Metric] = [2]bool{b[0] || !t.AtLeast, b[1] || t.AtLeast}
 		}
 	}
 	for i, slo := range slos {
@@ -66,7 +66,7 @@ func sloWarnings[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict)
 			if verdicts[i].Status != metrics.Pass {
 				continue
 			}
-			if bounded[t.Stat.Name()] != [2]bool{true, true} {
+			if bounded[t.Stat.Metric] != [2]bool{true, true} {
 				warnings = append(warnings, t.reversed()...)
 			}
 			warnings = slices.Concat(warnings, t.vacuous(r), t.hiddenByBuffering(r))

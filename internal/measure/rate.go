@@ -33,11 +33,16 @@ func shareBy(q *metrics.Request, t time.Duration) float64 {
 		return 0
 	}
 	between := func(from, to time.Duration) float64 { return min(1, max(0, float64(t-from)/float64(max(1, to-from)))) }
-	if q.Events < 2 || q.Silence <= 2*(q.Done-first)/time.Duration(q.Events-1) {
+	if !stalled(q) {
 		return between(first, q.Done)
 	}
 	before := float64(q.SilenceAfter) / float64(q.Events)
 	return float64(before*between(first, q.SilenceAt)) + float64((1-before)*between(q.SilenceAt+q.Silence, q.Done))
+}
+
+// stalled reports whether q's longest silence was far over its usual gap.
+func stalled(q *metrics.Request) bool {
+	return q.Events > 1 && q.Silence > 2*(q.Done-q.First)/time.Duration(q.Events-1)
 }
 
 func finishedBy(q *metrics.Request, t time.Duration) float64 {

@@ -23,13 +23,32 @@ func (sc *scope) deliveries(counts []progress) (bends []bend) {
 		if q.Failure != nil || !sc.covers(q.Part, sc.Stage) {
 			continue
 		}
-		start := streamStart(q)
-		var atOnce, whole float64
-		for _, by := range counts {
-			atOnce, whole = atOnce+by(q, max(start, 1)), whole+by(q, math.MaxInt64)
+		by := func(t time.Duration) (total float64) {
+			for _, count := range counts {
+				total += count(q, max(t, 1))
+			}
+			return total
 		}
-		slope := (whole - atOnce) / float64(max(1, q.Done-start))
-		bends = append(bends, bend{start, atOnce, slope}, bend{q.Done, 0, -slope})
+		// The reply came evenly between these moments, and may jump at each.
+		moments := []time.Duration{streamStart(q), q.Done}
+		if stalled(q) {
+			moments = []time.Duration{q.First, q.SilenceAt, q.SilenceAt + q.Silence, q.Done}
+		}
+		var total, slope float64
+		for i, at := range moments {
+			next := bend{at: at, total: by(math.MaxInt64) - total, slope: -slope}
+			if slope = 0; i+1 < len(moments) {
+				length := moments[i+1] - at
+				from := by(at)
+				if third := length / 3; third > 0 {
+					slope = (by(at+2*third) - by(at+third)) / float64(third)
+					from = by(at+third) - float64(slope*float64(third))
+				}
+				next.total, next.slope = from-total, next.slope+slope
+				total = from + float64(slope*float64(length))
+			}
+			bends = append(bends, next)
+		}
 	}
 	slices.SortStableFunc(bends, func(a, b bend) int { return cmp.Compare(a.at, b.at) })
 	for i := 1; i < len(bends); i++ {

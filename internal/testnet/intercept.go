@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // An interceptor dials for the transport that stands in for http.DefaultTransport during one test.
@@ -43,7 +44,7 @@ func (n *Network) Intercept(t testing.TB, host, addr string) error {
 
 		// Some SDKs clone the default transport, which keeps these dialers. A connection
 		// from DialTLSContext need not speak TLS, so an https address needs no certificate.
-		transport := &http.Transport{DialContext: n.intercepted.dial, DialTLSContext: n.intercepted.dialTLS, MaxIdleConnsPerHost: 1 << 20}
+		transport := &http.Transport{DialContext: n.intercepted.dial, DialTLSContext: n.intercepted.dialTLS, MaxIdleConnsPerHost: 1 << 20, IdleConnTimeout: 90 * time.Second}
 		was := http.DefaultTransport
 		http.DefaultTransport = transport
 		restore := sync.OnceFunc(func() { http.DefaultTransport = was })
