@@ -64,7 +64,7 @@ type Endpoint struct {
 	CacheControl bool
 	// AzureAPIVersion, if set, uses Azure OpenAI's paths and key header. Model is then the deployment.
 	AzureAPIVersion string
-	// MetricsURL, if set, is a vLLM, SGLang or llama.cpp /metrics page to read before and after the run.
+	// MetricsURL, if set, is a vLLM, SGLang or llama.cpp /metrics page to sample every second of the run.
 	// A path such as "/metrics" is on the server of URL.
 	MetricsURL string
 	// ReadyTimeout is how long to wait for a server that says it is still loading. The default is 2 minutes.

@@ -264,7 +264,7 @@ func TestAMeterSuppliesALiveModelsKeyAndName(t *testing.T) {
 	t.Setenv("PERFTEST_API_KEY", "made-up-live-key")
 	t.Setenv("PERFTEST_URL", listen(t, http.StripPrefix("/base", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if refuse.Load() {
-			http.Error(w, "refused "+r.Header.Get("Authorization"), 401)
+			http.Error(w, "refused "+r.Header.Get("Authorization"), http.StatusUnauthorized)
 			return
 		}
 		server.ServeHTTP(w, r)

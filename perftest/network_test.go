@@ -28,7 +28,9 @@ func serviceCalling(address string, transport http.RoundTripper) http.Handler {
 	u, _ := url.Parse(address)
 	proxy := httputil.NewSingleHostReverseProxy(u)
 	proxy.Transport = transport
-	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) { http.Error(w, err.Error(), 502) }
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+	}
 	return proxy
 }
 

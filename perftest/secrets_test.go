@@ -14,7 +14,9 @@ import (
 )
 
 func echoing(message string) http.Handler {
-	return onPost(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "refused "+message+" today", 401) })
+	return onPost(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "refused "+message+" today", http.StatusUnauthorized)
+	})
 }
 
 func TestASecretIsRedactedWhereverItWasGivenAndHoweverItComesBack(t *testing.T) {

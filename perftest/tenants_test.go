@@ -67,7 +67,7 @@ func TestARequestsHeaderOverrulesTheEndpointsAndIsRedacted(t *testing.T) {
 	var seen string
 	echoesAll := onPost(func(w http.ResponseWriter, r *http.Request) {
 		seen += r.Header.Get("Authorization") + "."
-		http.Error(w, seen, 403)
+		http.Error(w, seen, http.StatusForbidden)
 	})
 	keys := []string{"Bearer tenant-one-key", "Bearer other-tenants-key"}
 	r := perftest.Run(t, simulate(echoesAll, func(e *perftest.Endpoint) { e.APIKey = "default-key" }), perftest.Scenario{

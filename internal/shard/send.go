@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/streamslo/streamslo/internal/budget"
@@ -57,8 +54,6 @@ func (j Job) Send(ctx context.Context, send func(context.Context, Share) (*metri
 	if j.Refused == nil {
 		terms.Facts, terms.Limits, terms.Spent = j.Facts, j.limits(), j.EnvBudget.Drawn()
 	}
-	ctx, resume := deferTermination(ctx)
-	defer resume()
 
 	r = &j.About
 	seat, err := Enter(j.Place, j.Setting.Index, terms, j.Setting.Wait, *r)
@@ -114,28 +109,4 @@ func (j Job) meet(ctx context.Context, seat *Seat) (Share, error) {
 		share.Ledgers = append(share.Ledgers, j.EnvBudget) // so that the next test knows what this one spent
 	}
 	return share, err
-}
-
-// deferTermination makes SIGTERM, with which schedulers stop a job, end ctx and not the process.
-// resume lets the signal take its course, once the result is stored.
-func deferTermination(parent context.Context) (ctx context.Context, resume func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGTERM)
-	var caught os.Signal
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		if caught = <-signals; caught != nil {
-			cancel(engine.WithReason(metrics.IncompleteCancelled, errors.New("the process was told to stop (SIGTERM): give the job more time")))
-		}
-	})
-	return ctx, func() {
-		signal.Stop(signals)
-		close(signals)
-		watching.Wait()
-		cancel(nil)
-		if self, err := os.FindProcess(os.Getpid()); caught != nil && err == nil {
-			_ = self.Signal(caught)
-		}
-	}
 }

@@ -47,6 +47,7 @@ const (
 	IncompleteFailures   IncompleteReason = "failures"   // the first requests all failed
 	IncompleteGenerator  IncompleteReason = "generator"  // this machine ran out of file descriptors or ports
 	IncompleteSimulation IncompleteReason = "simulation" // virtual time got stuck, or the real network was used
+	IncompleteUnfinished IncompleteReason = "unfinished" // the file stands in for a run that is going on, or was killed
 	IncompleteShards     IncompleteReason = "shards"     // the shards did not start together, or are not merged yet
 )
 

@@ -49,9 +49,6 @@ type Result struct {
 	Requests []Request `json:"requests"`
 }
 
-// IncompleteUnfinished marks the file that stands in for a run until it ends. One that stays is of a run that was killed.
-const IncompleteUnfinished IncompleteReason = "unfinished"
-
 // Passed reports whether the run was judged and every verdict is a pass.
 func (r *Result) Passed() bool {
 	for _, v := range r.Verdicts {
