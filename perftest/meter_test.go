@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -151,6 +152,38 @@ func TestACancelledCallIsAnEstimate(t *testing.T) {
 	assert.True(t, server.Log()[0].Cancelled)
 	assert.Equal(t, []int{1, server.Log()[0].OutputTokens}, []int{r.Upstreams[0].Estimated, r.Upstreams[0].OutputTokens})
 	assert.Contains(t, r.Verdicts[0].Got, "~")
+	assert.Contains(t, strings.Join(r.Warnings, "\n"), "1 of 1 call to a model ended with no usage")
+
+	// Nothing is seen of a whole reply that is abandoned.
+	r, _ = try(t, metered(mock(steady, priced(listPrice)), thenAnswering(func(ctx context.Context, model perftest.Endpoint) {
+		ctx, cancel := context.WithTimeout(ctx, 500*ms)
+		defer cancel()
+		post(ctx, model, chatPath, `{"messages":[{"role":"user","content":"a"}]}`)
+	})), oneRequest(1), a.CostPerRequest().AtMost(1))
+	assert.Equal(t, []metrics.Reason{metrics.ReasonMissingData}, reasons(r))
+}
+
+func TestAPriceThatNoCallMatchesGetsAWarning(t *testing.T) {
+	service := thenAnswering(func(ctx context.Context, model perftest.Endpoint) { post(ctx, model, chatPath, unmetered) })
+	for first, warns := range map[string]bool{"mock": true, "big": false} {
+		r := perftest.Run(t, metered(mock(steady, priced(listPrice)), service, func(e *perftest.Endpoint) {
+			e.Upstreams = append(e.Upstreams, e.Upstreams[0])
+			e.Upstreams[0].Model, e.Upstreams[1].Model = first, "big-2026"
+		}), oneRequest(1))
+		assert.Equal(t, warns, slices.Contains(r.WarningKinds, metrics.WarningPrice))
+	}
+}
+
+func TestAModelWithAPriceOfItsOwnKeepsItsName(t *testing.T) {
+	server := mockserver.New(mockserver.Config{})
+	app := metered(func(testing.TB) perftest.Endpoint { return perftest.Endpoint{URL: listen(t, server)} }, thenAnswering(func(ctx context.Context, model perftest.Endpoint) {
+		post(ctx, model, chatPath, unmetered)
+		post(ctx, model, chatPath, strings.Replace(unmetered, "big", "small", 1))
+	}))(t)
+	app.Upstreams = append(app.Upstreams, app.Upstreams[0])
+	app.Upstreams[1].Model = "small"
+	perftest.Run(t, app, oneRequest(1))
+	assert.Equal(t, []string{"mock", "small"}, []string{server.Log()[0].Model, server.Log()[1].Model})
 }
 
 func TestEachModelHasItsOwnPrice(t *testing.T) {
@@ -190,7 +223,7 @@ func TestACostThatLeavesCallsOutCannotPass(t *testing.T) {
 	idle := metered(mock(steady, priced(listPrice)), thenAnswering(func(context.Context, perftest.Endpoint) {}))
 	s, slo := scenario(perftest.Users(2), 10, 10), a.CostPerMtokOut().AtMost(1e9)
 	for want, target := range map[string]perftest.Simulated{
-		"600 more tokens than the replies reported": unlisted(2, listPrice), "300 tokens that no meter saw": bypass,
+		"600 more tokens than the replies reported": unlisted(2, listPrice), "300 tokens that no meter counted": bypass,
 		"the service called /v1/rerank": rerank, "no call reached a meter": idle,
 	} {
 		r, seen := try(t, target, s, slo)

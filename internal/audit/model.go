@@ -127,7 +127,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	body, _ := io.ReadAll(r.Body) // the mock refuses what is broken
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	asked := api.Relay(r.URL.EscapedPath(), body, "", nil)
+	asked := api.Relay(r.URL.EscapedPath(), body, nil, nil)
 	c := &call{place: place{kind: kind{api, asked.Stream}}, model: asked.Model, body: crc32.ChecksumIEEE(body), arrived: m.now(), open: true}
 	tap := &tap{ResponseWriter: w, model: m, call: c, limit: asked.Limit}
 	m.update(func() {

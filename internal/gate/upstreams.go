@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -74,7 +75,7 @@ func (b *upstreamBill) Observe(*engine.Finished) bool {
 // waitUntilQuiet lets the service end its calls, and make those that it makes just after a reply, for up to limit.
 func (b *upstreamBill) waitUntilQuiet(ctx context.Context, limit time.Duration) {
 	quiet := 100 * time.Millisecond
-	if b.conn.clock.Virtual {
+	if b.conn.clock.Virtual || b.conn.endpoint.liveUpstream() {
 		quiet = time.Second
 	}
 	for began := time.Now(); len(b.tabs) > 0 && ctx.Err() == nil && time.Since(began) < limit; {
@@ -129,15 +130,35 @@ func (b *upstreamBill) fill(r *metrics.Result, own *budget.Account, mocks scene.
 	}
 	for i, line := range b.lines {
 		line.Measured.Uncounted = b.conn.redact(line.Measured.Uncounted)
-		r.Upstreams, charged = append(r.Upstreams, line.Measured), charged.Plus(line.Account.Tokens())
-		measure.Warn(r, b.conn.endpoint.upstreams()[i].Meter.conn.warnings...)
-		if p := line.Measured.Target.Price; len(line.Models) > 1 && p.PerHour == 0 && p != (metrics.Price{}) {
-			measure.Warn(r, measure.Warningf(metrics.WarningPrice, "calls to several models (%s) are billed at one price: "+
-				"list the meter in Endpoint.Upstreams once for each, with that Model and its Price", text.Cut(b.conn.redact(strings.Join(slices.Sorted(slices.Values(line.Models)), ", ")), 200)))
-		}
+		r.Upstreams, charged = append(r.Upstreams, line.Measured), charged.Plus(measure.UpstreamTokens(line.Counted))
+		b.warn(r, i)
 	}
 	if 20*mocks.Input > 21*charged.Input || 20*mocks.Output > 21*charged.Output {
 		r.UnbilledTokens = max(0, mocks.Input-charged.Input) + max(0, mocks.Output-charged.Output)
+	}
+}
+
+// warn says what may be wrong with the i-th upstream's bill.
+func (b *upstreamBill) warn(r *metrics.Result, i int) {
+	upstreams, line := b.conn.endpoint.upstreams(), b.lines[i]
+	measure.Warn(r, upstreams[i].Meter.conn.warnings...)
+	if p := upstreams[i].Price; p.PerHour > 0 || p == (metrics.Price{}) {
+		return
+	}
+	warn := func(kind metrics.WarningKind, format string, args ...any) {
+		measure.Warn(r, measure.Warning{Kind: kind, Text: b.conn.redact(fmt.Sprintf(format, args...))})
+	}
+	names := func(l *meter.Line) string {
+		return text.Cut(strings.Join(slices.Sorted(slices.Values(l.Models)), ", "), 200)
+	}
+	if m := line.Measured; m.Estimated > 0 {
+		warn(metrics.WarningEstimated, "%d of %s to a model ended with no usage, so their cost is estimated (~) from what was seen, and may be too low", m.Estimated, text.Count(m.Calls, "call"))
+	}
+	first := b.lines[slices.IndexFunc(upstreams, func(u Endpoint) bool { return u.Meter == upstreams[i].Meter })]
+	if len(line.Models) > 1 {
+		warn(metrics.WarningPrice, "calls to several models (%s) are billed at one price: list the meter in Endpoint.Upstreams once for each, with that Model and its Price", names(line))
+	} else if line != first && len(line.Models) == 0 && len(first.Models) > 0 && !slices.Equal(first.Models, []string{first.Model}) {
+		warn(metrics.WarningPrice, "no call named the model %q of Endpoint.Upstreams[%d], and calls to %s got the first price: set each entry's Model to the name that the service uses", line.Model, i, names(first))
 	}
 }
 

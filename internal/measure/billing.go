@@ -73,11 +73,12 @@ func (sc *scope) missedCalls() error {
 	uncounted := slices.IndexFunc(r.Upstreams, func(u metrics.Upstream) bool { return u.Uncounted != "" && u.Target.Price.PerHour == 0 })
 	switch metered := len(r.Upstreams) > 0; {
 	case r.UnbilledTokens > 0 && metered:
-		return fmt.Errorf("the test's mocks read or generated %d tokens that no meter saw: put a Meter before every model, and list each in Endpoint.Upstreams", r.UnbilledTokens)
+		return fmt.Errorf("the test's mocks read or generated %d tokens that no meter counted: "+
+			"put a Meter before every model and list each in Endpoint.Upstreams, and let calls run until they give their usage", r.UnbilledTokens)
 	case r.UnbilledTokens > 0 && BillingOf(r).ByTheToken():
 		return fmt.Errorf("the test's mocks read or generated %d more tokens than the replies reported, as when a service makes calls of its own: "+
 			"put a perftest.Meter before the model, and list it in Endpoint.Upstreams", r.UnbilledTokens)
-	case metered && sc.upstreamCalls() == 0 && r.Spend.Requests == 0:
+	case metered && sc.upstreamCalls() == 0 && r.Spend.Requests == 0 && r.Incomplete == "":
 		return errors.New("no call reached a meter, even in the warm-up: give the service the endpoint that Meter returned, or pass that to Intercept")
 	case uncounted >= 0 && sc.Metric.Needs&Priced != 0:
 		return fmt.Errorf("the service called %s, whose tokens a meter cannot count: serve that path apart, with no meter", r.Upstreams[uncounted].Uncounted)

@@ -2,6 +2,7 @@
 package meter
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,7 @@ const (
 // A Meter is the handler in front of one model.
 type Meter struct {
 	Client *client.HTTP
-	// API is the model's own. Model, if set, replaces the service's name for it, and Extra is added to the body.
+	// API is the model's own. Model, if set, replaces the service's names but for those with a price of their own, and Extra is added to the body.
 	// Both apply to every API that is as InputOnly as this one: embeddings have another model than chat.
 	API   *stream.API
 	Model string
@@ -59,22 +60,25 @@ func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.Client.Relay(context.Background(), w, r, call)
 		return
 	}
+	tab := cmp.Or(m.tab.Load(), m.Idle)
+	rename := func(model string) string {
+		if m.Model == "" || tab.lineFor(model) > 0 {
+			return model
+		}
+		return m.Model
+	}
 	worst := budget.Reservation{Input: len(body) + engine.TemplateTokens}
 	if api := stream.APIAt(path); api != nil {
 		if api.InputOnly == m.API.InputOnly {
-			call.Relayed = api.Relay(path, body, m.Model, m.Extra)
+			call.Relayed = api.Relay(path, body, rename, m.Extra)
 		} else {
-			call.Relayed = api.Relay(path, body, "", nil)
+			call.Relayed = api.Relay(path, body, nil, nil)
 		}
 		if worst.Output = call.Limit; call.Limit == 0 && !api.InputOnly {
 			worst.Output = defaultLimit
 		}
 	}
 
-	tab := m.tab.Load()
-	if tab == nil {
-		tab = m.Idle
-	}
 	if err := tab.admit(&call, path, worst); err != nil {
 		refuse(w, http.StatusPaymentRequired, err.Error()) // a status that SDKs do not retry
 		return

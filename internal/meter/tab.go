@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -25,6 +26,8 @@ type Line struct {
 	// Measured is what the measured calls used, and Models are a few of the names that they gave. Read them once the tab is closed.
 	Measured metrics.Upstream
 	Models   []string
+	// Counted is like Measured, with the warm-up.
+	Counted metrics.Upstream
 }
 
 // A Tab is one run's use of one meter.
@@ -63,9 +66,13 @@ func (t *Tab) State() (begun, pending int, err error) {
 // Close cuts off the calls that have not ended.
 func (t *Tab) Close() { t.cut() }
 
+func (t *Tab) lineFor(model string) int {
+	return max(0, slices.IndexFunc(t.lines, func(l *Line) bool { return l.Model == model }))
+}
+
 // admit reserves a call's worst case, and sets what bills it.
 func (t *Tab) admit(call *client.Relay, path string, worst budget.Reservation) error {
-	line := t.lines[max(0, slices.IndexFunc(t.lines, func(l *Line) bool { return l.Model == call.Model }))]
+	line := t.lines[t.lineFor(call.Model)]
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var hold budget.Hold
@@ -96,8 +103,12 @@ func (t *Tab) admit(call *client.Relay, path string, worst budget.Reservation) e
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if t.pending--; measured {
-			line.add(relayed, path, o)
+		t.pending--
+		if count(&line.Counted, relayed, path, o); measured {
+			count(&line.Measured, relayed, path, o)
+			if relayed.API != nil && len(line.Models) < 4 && !slices.Contains(line.Models, relayed.Model) {
+				line.Models = append(line.Models, relayed.Model)
+			}
 		}
 		if t.err = cmp.Or(t.err, err); err != nil {
 			t.cut() // the replies in flight would overrun too
@@ -106,10 +117,10 @@ func (t *Tab) admit(call *client.Relay, path string, worst budget.Reservation) e
 	return nil
 }
 
-// add counts a call by its usage. What the server did not report is estimated, where a budget takes the worst.
-func (l *Line) add(call stream.Relayed, path string, o *client.Outcome) {
+// count adds a call to m by its usage. What the server did not report is estimated, where a budget takes the worst.
+func count(m *metrics.Upstream, call stream.Relayed, path string, o *client.Outcome) {
 	const bytesPerToken = 4
-	m, u := &l.Measured, o.Usage
+	u := o.Usage
 	if m.Calls++; o.Failure != nil && (o.Unbilled || o.Failure.Status != 0) {
 		return
 	}
@@ -117,13 +128,10 @@ func (l *Line) add(call stream.Relayed, path string, o *client.Outcome) {
 		m.Uncounted = cmp.Or(m.Uncounted, text.Cut(path, 100))
 		return
 	}
-	if len(l.Models) < 4 && !slices.Contains(l.Models, call.Model) {
-		l.Models = append(l.Models, call.Model)
-	}
 	if u.Input == 0 || !call.API.InputOnly && (u.Output == 0 || o.Failure != nil) {
 		m.Estimated++
-		u.Input = cmp.Or(u.Input, len(call.Body)/bytesPerToken)
-		u.Output = max(u.Output, cmp.Or(len(o.Tokens), o.Size.Bytes/bytesPerToken))
+		u.Input = cmp.Or(u.Input, max(len(call.Body)/bytesPerToken, bytes.Count(call.Body, []byte(" "))))
+		u.Output = max(u.Output, o.Size.MinTokens(), cmp.Or(len(o.Tokens), o.Size.Bytes/bytesPerToken))
 	}
 	m.InputTokens, m.OutputTokens = m.InputTokens+u.Input, m.OutputTokens+u.Output
 	m.CachedTokens, m.CacheWriteTokens = m.CachedTokens+u.Cached, m.CacheWriteTokens+u.CacheWrite

@@ -31,9 +31,9 @@ func APIAt(path string) (found *API) {
 	return found
 }
 
-// Relay reads a request to this API, and makes sure that its reply will have usage. model, if set, replaces the request's,
-// and extra is laid over the body. A body that is not a JSON object is left for the server to refuse.
-func (a *API) Relay(path string, body []byte, model string, extra map[string]json.RawMessage) Relayed {
+// Relay reads a request to this API, and makes sure that its reply will have usage. rename, if set, gives the model to send for the
+// request's own, and extra is laid over the body. A body that is not a JSON object is left for the server to refuse.
+func (a *API) Relay(path string, body []byte, rename func(model string) string, extra map[string]json.RawMessage) Relayed {
 	r := Relayed{API: a, Body: body}
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(body, &fields)
@@ -54,7 +54,10 @@ func (a *API) Relay(path string, body []byte, model string, extra map[string]jso
 	r.Limit *= max(1, numberAt(fields, "n"))
 
 	changed := len(extra) > 0
-	if model != "" && model != r.Model {
+	if rename == nil {
+		rename = func(model string) string { return model }
+	}
+	if model := rename(r.Model); model != r.Model {
 		if r.Model = model; !a.NeedsModel() {
 			fields["model"], _ = json.Marshal(model)
 			changed = true
