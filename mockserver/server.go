@@ -70,6 +70,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if allow(w, r, wire.Chat, http.MethodPost) {
 			s.serveTokenize(w, r)
 		}
+	case r.URL.Path == "/v1/moderations":
+		if allow(w, r, wire.Chat, http.MethodPost) {
+			s.serveModerations(w, r)
+		}
 	case !found:
 		refuse(w, r, wire.Chat, http.StatusNotFound, fmt.Sprintf(
 			"no such path as %q: use /v1/chat/completions, /v1/completions, /v1/responses, /v1/embeddings, /v1/messages or /v1beta/models/MODEL:generateContent", excerpt(r.URL.Path)))
