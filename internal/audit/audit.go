@@ -2,14 +2,12 @@
 package audit
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/bubble"
 	"github.com/streamslo/streamslo/internal/callsite"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/public"
@@ -137,10 +135,7 @@ func (a *auditor) make(t testing.TB, c check) finding {
 		return finding{skipped: true, text: reason}
 	}
 	f, err := c.run(a, t)
-	switch {
-	case errors.Is(err, bubble.ErrStuck) && (c.name == "concurrency" || c.name == "slow-reader"):
-		return failed(nil, "users wait on each other for a lock that is held across a reply: %v", err)
-	case err != nil:
+	if err != nil {
 		return undecided(nil, "%v", err)
 	}
 	return f

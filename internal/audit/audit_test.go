@@ -43,7 +43,7 @@ func findings(t *testing.T, a *auditor) (names []string, messages string) {
 }
 
 func TestSoundServicesPass(t *testing.T) {
-	for _, traits := range []string{"", "retrieval", "plans first", "title afterwards", "janitor", "breaker", "rewrites", "retrieval,plans first,title afterwards"} {
+	for _, traits := range []string{"", "retrieval", "plans first", "title afterwards", "janitor", "breaker", "rewrites", "heartbeat", "first question is slow", "retrieval,plans first,title afterwards"} {
 		t.Run(traits, func(t *testing.T) {
 			t.Parallel()
 			names, messages := findings(t, auditorOf(serviceWith(strings.Split(traits, ",")...)))
@@ -73,6 +73,9 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 		"eight slots":                          "concurrency",
 		"mutex":                                "concurrency slow-reader",
 		"one writer":                           "slow-reader",
+		"one writer,first question is slow":    "slow-reader",
+		"one writer,retrieval":                 "slow-reader",
+		"one lock for writes,heartbeat":        "slow-reader",
 		"default scanner":                      "framing",
 		"a read is a line":                     "framing",
 		"comments are data":                    "framing",
@@ -105,6 +108,14 @@ func TestAFaultThatWasNotReachedIsNoPass(t *testing.T) {
 	a.Script = func(mockserver.Request) mockserver.Reply { return mockserver.Reply{Text: "too short"} }
 	names, _ = findings(t, a)
 	assert.Equal(t, []string{"streaming?", "cancellation?", "framing?"}, names)
+}
+
+// The heartbeat waits for the slow user's own lock while the other user's retrieval needs the clock.
+func TestALockOfOneUserIsNoFailure(t *testing.T) {
+	t.Parallel()
+	names, messages := findings(t, auditorOf(serviceWith("heartbeat", "retrieval", "plans first")))
+	assert.Equal(t, []string{"slow-reader?"}, names)
+	assert.Contains(t, messages, "even with no other user")
 }
 
 func TestAServiceMustWorkOnAHealthyModel(t *testing.T) {

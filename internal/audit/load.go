@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -9,14 +10,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/bubble"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/mockserver"
 )
 
 // This file has the checks that need many requests.
 
+// tolerance is how much longer than another a request may take, and still count as no slower.
+const tolerance = 250 * time.Millisecond
+
 // slowerThan reports whether v took clearly longer than another visit.
-func (v *visit) slowerThan(other *visit) bool { return v.took() > other.took()+250*time.Millisecond }
+func (v *visit) slowerThan(other *visit) bool { return v.took() > other.took()+tolerance }
+
+// sharedLock is the finding for a trial that is stuck only when there are several users.
+func sharedLock(stuck error) finding {
+	return failed(nil, "users wait on each other for a lock that is held across a reply: %v", stuck)
+}
 
 func (a *auditor) concurrency(t testing.TB) (finding, error) {
 	users := make([]user, a.Users)
@@ -29,7 +39,9 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 		crowd = tr.together(users...)
 		calls = tr.since(0)
 	})
-	if err != nil {
+	if errors.Is(err, bubble.ErrStuck) {
+		return sharedLock(err), nil
+	} else if err != nil {
 		return finding{}, err
 	}
 	// Prompts may differ in the work that they need, so a user who was slow is tried again alone.
@@ -58,42 +70,6 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 		return undecided(nil, "%d users' requests led to only %s, as from a cache: give them different prompts in AuditWorkload", a.Users, text.Count(len(calls), "call")), nil
 	}
 	return passed("%d users at once were as fast as each alone", a.Users), nil
-}
-
-func (a *auditor) slowReader(t testing.TB) (finding, error) {
-	const pause = 20 * time.Second
-	// The first is the control, in which both users read at once.
-	var visits [2][]*visit
-	var calls int
-	for i, pause := range []time.Duration{0, pause} {
-		err := a.try(t, func(tr *trial) {
-			// Long tokens fill any buffer on the way, so that a write to the slow user really blocks.
-			tr.begin(func(c *call) treatment {
-				if c.kind != a.answer.kind {
-					return treatment{}
-				}
-				return treatment{rewrite: lengthen(strings.Repeat("x", 8<<10))}
-			})
-			visits[i] = tr.together(user{pause: pause}, user{prompt: 1, conversation: 1})
-			calls = len(tr.since(0))
-		})
-		if err != nil {
-			return finding{}, err
-		}
-	}
-	switch control, slow, other := visits[0][1], visits[1][0], visits[1][1]; {
-	case calls == 0:
-		return unreached(other), nil
-	case !control.succeeded():
-		return undecided(control, "a request with long tokens fails even when every user reads at once"), nil
-	case len(slow.text.marks) == 0:
-		return undecided(slow, "the slow user got no text to be slow about"), nil
-	case !other.succeeded():
-		return failed(other, "while one user stopped reading for %s, another's request failed", duration(pause)), nil
-	case other.slowerThan(control):
-		return failed(other, "while one user stopped reading for %s, another's reply took %s instead of %s", duration(pause), duration(other.took()), duration(control.took())), nil
-	}
-	return passed("a user who stopped reading held up no other"), nil
 }
 
 // outageRequests is enough to use up a pool that loses a place with each failure.

@@ -86,6 +86,14 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	sent := 0
+	writing := new(sync.Mutex)
+	if s.has("one lock for writes") {
+		writing = &s.mu
+	}
+	stopHeartbeat := func() {}
+	if s.has("heartbeat") {
+		stopHeartbeat = heartbeat(w, writing)
+	}
 	emit := func(text string) {
 		if s.has("one writer") {
 			s.writer <- struct{}{}
@@ -98,6 +106,8 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			text = " " + strings.Repeat("z", len(text))
 		}
 		quoted, _ := json.Marshal(text)
+		writing.Lock()
+		defer writing.Unlock()
 		fmt.Fprintf(w, "data: %s\n\n", quoted)
 		if sent++; !s.has("no flush") && (!s.has("flush every five") || sent%5 == 0) {
 			_ = http.NewResponseController(w).Flush()
@@ -105,6 +115,7 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	err := s.answer(ctx, string(question), emit, &sent)
+	stopHeartbeat()
 	if err == nil || !s.has("slot lost on error") {
 		<-s.slots
 	}
@@ -120,6 +131,24 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprint(w, "event: done\ndata:\n\n")
 }
 
+// heartbeat sends a comment twice a second, under the lock that guards w.
+func heartbeat(w http.ResponseWriter, writing *sync.Mutex) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(500 * time.Millisecond):
+				writing.Lock()
+				fmt.Fprint(w, ":\n\n")
+				writing.Unlock()
+			}
+		}
+	}()
+	return func() { done <- struct{}{} }
+}
+
 func (s *service) answer(ctx context.Context, question string, emit func(string), sent *int) (err error) {
 	if s.has("breaker") || s.has("stuck breaker") {
 		if time.Now().UnixNano() < s.openUntil.Load() {
@@ -132,6 +161,9 @@ func (s *service) answer(ctx context.Context, question string, emit func(string)
 				s.openUntil.Store(time.Now().Add(map[bool]time.Duration{true: time.Minute, false: 1000 * time.Hour}[s.has("breaker")]).UnixNano())
 			}
 		}()
+	}
+	if s.has("first question is slow") && question == "question 0" {
+		time.Sleep(10 * time.Second)
 	}
 	if s.has("retrieval") {
 		if err := s.retrying(ctx, new(0), func() error { return s.call(ctx, "/v1/embeddings", map[string]any{"input": question}, nil) }); err != nil {

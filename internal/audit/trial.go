@@ -89,8 +89,8 @@ type user struct {
 	// prompt is the index of its request in the workload, and conversation tells it from users at the same time.
 	prompt, conversation int
 	patience             time.Duration
-	// pause, if set, is how long the user stops reading after the first text.
-	pause time.Duration
+	// onFirstText, if set, is called at the first text. The user reads no more until it returns.
+	onFirstText func()
 	// plan treats the calls that the request leads to. It may call hangUp.
 	plan func(c *call, hangUp func()) treatment
 	// linger is how long the model is watched after the request.
@@ -142,8 +142,8 @@ func (tr *trial) send(ctx context.Context, u user) *visit {
 		mu.Lock()
 		first := len(heard.marks) == 0
 		heard.add(text, tr.now())
-		if mu.Unlock(); first {
-			time.Sleep(u.pause)
+		if mu.Unlock(); first && u.onFirstText != nil {
+			u.onFirstText()
 		}
 	}
 	call := client.Call{Body: body, Epoch: tr.epoch, MayResend: func() bool { return true }, ReadOptions: stream.ReadOptions{OnText: onText}}
