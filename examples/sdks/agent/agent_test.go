@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -82,7 +83,17 @@ func TestOnLoopback(t *testing.T) {
 		assertions.E2E().Min().AtLeast(50*ms), assertions.E2E().Max().AtMost(time.Minute), assertions.UpstreamCallsPerRequest().AtMost(2))
 }
 
-func TestStreaming(t *testing.T) { servicetest.CheckStreaming(t, service, 0) }
+func TestAudit(t *testing.T) {
+	var answered atomic.Bool
+	fixtures.Audit(t, service, fixtures.AuditScript(func(r mockserver.Request) mockserver.Reply {
+		if last := r.Messages[len(r.Messages)-1]; last.Role == "tool" {
+			answered.Store(strings.HasPrefix(last.Text, "all is well"))
+			return mockserver.Reply{} // leave the answer to the mock
+		}
+		return mockserver.Reply{ToolCalls: threeTools[0].ToolCalls}
+	}))
+	assert.True(t, answered.Load(), "the tools did not run")
+}
 
 func TestToolsStopWhenTheUserLeaves(t *testing.T) {
 	var stopped atomic.Int64

@@ -77,4 +77,4 @@ func TestOnLoopback(t *testing.T) {
 		assertions.E2E().Max().AtMost(time.Minute))
 }
 
-func TestStreaming(t *testing.T) { servicetest.CheckStreaming(t, service, fasthttpchat.Heartbeat) }
+func TestAudit(t *testing.T) { fixtures.Audit(t, service) }

@@ -106,4 +106,4 @@ func TestOnLoopback(t *testing.T) {
 		assertions.E2E().Max().AtMost(time.Minute))
 }
 
-func TestStreaming(t *testing.T) { servicetest.CheckStreaming(t, service, 0) }
+func TestAudit(t *testing.T) { fixtures.Audit(t, service) }

@@ -73,7 +73,7 @@ func TestOnLoopback(t *testing.T) {
 		assertions.E2E().Max().AtMost(time.Minute), assertions.UpstreamCallsPerRequest().AtLeast(2), assertions.UpstreamCallsPerRequest().AtMost(2))
 }
 
-func TestStreaming(t *testing.T) { servicetest.CheckStreaming(t, service, 0) }
+func TestAudit(t *testing.T) { fixtures.Audit(t, service) }
 
 func TestAFailedEmbeddingIsAnError(t *testing.T) {
 	r := perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {

@@ -128,4 +128,4 @@ func TestOnLoopback(t *testing.T) {
 	assert.Equal(t, map[int]int{20: 4, 50: 4, 80: 4}, prompts)
 }
 
-func TestStreaming(t *testing.T) { servicetest.CheckStreaming(t, service, 0) }
+func TestAudit(t *testing.T) { fixtures.Audit(t, service) }
