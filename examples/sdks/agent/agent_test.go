@@ -84,15 +84,15 @@ func TestOnLoopback(t *testing.T) {
 }
 
 func TestAudit(t *testing.T) {
-	var answered atomic.Bool
+	var toolsRan atomic.Bool
 	fixtures.Audit(t, service, fixtures.AuditScript(func(r mockserver.Request) mockserver.Reply {
 		if last := r.Messages[len(r.Messages)-1]; last.Role == "tool" {
-			answered.Store(strings.HasPrefix(last.Text, "all is well"))
+			toolsRan.CompareAndSwap(false, strings.HasPrefix(last.Text, "all is well"))
 			return mockserver.Reply{} // leave the answer to the mock
 		}
 		return mockserver.Reply{ToolCalls: threeTools[0].ToolCalls}
 	}))
-	assert.True(t, answered.Load(), "the tools did not run")
+	assert.True(t, toolsRan.Load(), "the tools did not run")
 }
 
 func TestToolsStopWhenTheUserLeaves(t *testing.T) {
