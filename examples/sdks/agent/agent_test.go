@@ -83,6 +83,8 @@ func TestOnLoopback(t *testing.T) {
 		assertions.E2E().Min().AtLeast(50*ms), assertions.E2E().Max().AtMost(time.Minute), assertions.UpstreamCallsPerRequest().AtMost(2))
 }
 
+func TestRunsRepeat(t *testing.T) { servicetest.CheckRepeats(t, service) }
+
 func TestAudit(t *testing.T) {
 	var toolsRan atomic.Bool
 	fixtures.Audit(t, service, fixtures.AuditScript(func(r mockserver.Request) mockserver.Reply {

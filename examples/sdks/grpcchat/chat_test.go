@@ -106,4 +106,6 @@ func TestOnLoopback(t *testing.T) {
 		assertions.E2E().Max().AtMost(time.Minute))
 }
 
+func TestRunsRepeat(t *testing.T) { servicetest.CheckRepeats(t, service) }
+
 func TestAudit(t *testing.T) { fixtures.Audit(t, service) }

@@ -73,6 +73,8 @@ func TestOnLoopback(t *testing.T) {
 		assertions.E2E().Max().AtMost(time.Minute), assertions.UpstreamCallsPerRequest().AtLeast(2), assertions.UpstreamCallsPerRequest().AtMost(2))
 }
 
+func TestRunsRepeat(t *testing.T) { servicetest.CheckRepeats(t, service) }
+
 func TestAudit(t *testing.T) { fixtures.Audit(t, service) }
 
 func TestAFailedEmbeddingIsAnError(t *testing.T) {

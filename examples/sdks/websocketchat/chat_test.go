@@ -128,4 +128,6 @@ func TestOnLoopback(t *testing.T) {
 	assert.Equal(t, map[int]int{20: 4, 50: 4, 80: 4}, prompts)
 }
 
+func TestRunsRepeat(t *testing.T) { servicetest.CheckRepeats(t, service) }
+
 func TestAudit(t *testing.T) { fixtures.Audit(t, service) }

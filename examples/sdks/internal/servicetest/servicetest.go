@@ -5,7 +5,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
+
+	"github.com/streamslo/streamslo/fixtures"
+	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 )
 
@@ -29,3 +34,14 @@ type recorder struct {
 }
 
 func (r *recorder) Errorf(format string, args ...any) { fmt.Fprintf(&r.text, format+"\n", args...) }
+
+// CheckRepeats checks that two simulations of a service give the same requests, to the nanosecond.
+func CheckRepeats(t *testing.T, service Service) {
+	target := perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+		return service(t, perftest.Serve(t, mockserver.New(mockserver.Config{TTFT: 203 * time.Millisecond, TPOT: 20 * time.Millisecond, ReplyTokens: 40})))
+	})
+	load := perftest.Scenario{Load: perftest.Users(3), Workload: fixtures.Synthetic(20, 40), Requests: 6}
+	first, second := perftest.Run(t, target, load), perftest.Run(t, target, load)
+	assert.Equal(t, 40, first.Requests[0].Events)
+	assert.Equal(t, first.Requests, second.Requests)
+}
