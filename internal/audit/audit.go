@@ -3,7 +3,6 @@ package audit
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,10 +45,10 @@ var checks = []check{
 	{"upstream-error", (*auditor).upstreamError, "the 200 is written before the model has answered, or the model's status is not checked; or a retry loop does not tell a 4xx from a 5xx"},
 	{"retries", (*auditor).retries, "a retry loop around an SDK that has retries of its own; or one around the whole stream, where it should end at the first token"},
 	{"retry-after", (*auditor).retryAfter, "a fixed or exponential backoff that does not read the Retry-After header"},
-	{"concurrency", (*auditor).concurrency, "a mutex or a small semaphore that is held for the whole reply, a worker pool, or the transport's MaxConnsPerHost"},
-	{"slow-reader", (*auditor).slowReader, "one goroutine, lock or channel serves the writes to all users, so a write that blocks stops them all"},
-	{"framing", (*auditor).framing, "bufio.Scanner's limit of 64 KiB a line; taking each Read for one event, or for whole characters; or parsing a comment or a ping as data"},
-	{"recovery", (*auditor).recovery, "a semaphore or a connection that is not released on the error path, a circuit breaker that never closes, or a cached error"},
+	{"concurrency", (*auditor).concurrency, "a mutex or a small semaphore that is held for the whole reply, a worker pool, or the transport's MaxConnsPerHost; if text is mixed up, a buffer or a field that requests share"},
+	{"slow-reader", (*auditor).slowReader, "one goroutine, lock or channel serves the writes to all users, so a write that blocks stops them all; if text is lost, a send with a default case that drops what does not fit"},
+	{"framing", (*auditor).framing, "bufio.Scanner's limit of 64 KiB a line; taking each Read for one event, or for whole characters; parsing a comment or a ping as data; trimming each token; or a buffer that is not written out at the end"},
+	{"recovery", (*auditor).recovery, "a semaphore or a connection that is not released on every path, a circuit breaker that never closes, or a cached error"},
 	{"leaks", (*auditor).leaks, "a response body or stream that is not closed on every path, a goroutine that sends on a channel with no case for ctx.Done, or a new transport for each request"},
 	{"hang", (*auditor).hang, "no deadline on the call; or only ResponseHeaderTimeout, which a server that sends its headers early gets past"},
 }
@@ -92,6 +91,8 @@ type auditor struct {
 	// healthy is a request to the service before a healthy model, and answer is the call whose text the user got.
 	healthy *visit
 	answer  call
+	// idle has the bodies of the calls that the service makes with no user, such as health probes.
+	idle map[uint32]bool
 }
 
 // Run makes each check as a subtest of t, and then sums them up.
@@ -168,43 +169,6 @@ func (f finding) message(c check, rerun string) string {
 	return strings.Join(append(parts, last), "\n\n")
 }
 
-// measureHealthy learns what the service does for one request when nothing is wrong.
-func (a *auditor) measureHealthy(t testing.TB) error {
-	v, err := a.visit(t, func(*trial) user { return user{linger: afterwards} })
-	switch {
-	case err != nil:
-		return err
-	case !v.succeeded():
-		return fmt.Errorf("the service fails on a healthy model, so no check could tell anything: mend that, or give it a request and a reply that it can use with AuditWorkload and AuditScript\n\n%s", v.timeline())
-	}
-	answer, ok := v.answer()
-	if !ok {
-		return fmt.Errorf("the service answered without asking the model for text: give it the model's URL and Client, or pass the model to perftest.Intercept\n\n%s", v.timeline())
-	}
-	a.healthy, a.answer = v, answer
-	return nil
-}
-
-// answer is the call whose text the user got. If the service rewrites the text, it is the last to give any before the user's reply ended.
-func (v *visit) answer() (best call, ok bool) {
-	most := 0
-	for _, c := range v.calls {
-		if len(c.text.marks) == 0 || c.text.marks[0].at > v.done {
-			continue
-		}
-		_, found := c.text.find(&v.text)
-		if 2*found < len(c.text.marks) {
-			found = 0
-		} else if !c.stream {
-			found = len(strings.Fields(string(c.text.text)))
-		}
-		if found >= most {
-			best, most, ok = c, found, true
-		}
-	}
-	return best, ok
-}
-
 // visit makes one request to a fresh service.
 func (a *auditor) visit(t testing.TB, as func(*trial) user) (*visit, error) {
 	var v *visit
@@ -212,20 +176,4 @@ func (a *auditor) visit(t testing.TB, as func(*trial) user) (*visit, error) {
 		return nil, err // a trial that is stuck may still write v
 	}
 	return v, nil
-}
-
-// targets are the sets of calls to break: the answer's, and if others come first, all of them.
-// With all alone, a service that gave up at its first call would never show what it does with the answer's.
-func (a *auditor) targets() []func(*call) bool {
-	if a.healthy.calls[0].place == a.answer.place {
-		return []func(*call) bool{a.answer.covers}
-	}
-	return []func(*call) bool{a.answer.covers, everyCall}
-}
-
-// inBackground reports whether the healthy service left this call to go on after the user's reply.
-func (a *auditor) inBackground(c call) bool {
-	return c.place != a.answer.place && slices.ContainsFunc(a.healthy.calls, func(h call) bool {
-		return h.place == c.place && (h.open || h.ended > a.healthy.done)
-	})
 }

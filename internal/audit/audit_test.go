@@ -24,7 +24,7 @@ func (questions) Next(d perftest.Draw) (perftest.Request, error) {
 
 func auditorOf(service func(testing.TB, perftest.Endpoint) perftest.Endpoint) *auditor {
 	return &auditor{Config: Config{
-		Service: service, Workload: questions{}, MaxDelay: 100 * time.Millisecond, Cancel: time.Second, Recovery: 2 * time.Minute, Hang: time.Minute, Users: 64, CallFactor: 4,
+		Service: service, Workload: questions{}, MaxDelay: 100 * time.Millisecond, Cancel: time.Second, Recovery: 2 * time.Minute, Hang: time.Minute, Users: 12, CallFactor: 4,
 	}}
 }
 
@@ -43,7 +43,10 @@ func findings(t *testing.T, a *auditor) (names []string, messages string) {
 }
 
 func TestSoundServicesPass(t *testing.T) {
-	for _, traits := range []string{"", "retrieval", "plans first", "title afterwards", "janitor", "breaker", "rewrites", "heartbeat", "first question is slow", "retrieval,plans first,title afterwards"} {
+	for _, traits := range []string{
+		"", "retrieval", "plans first", "title afterwards", "title meanwhile", "janitor", "breaker", "rewrites", "capitals", "heartbeat", "first question is slow",
+		"cache", "hedges", "two parts", "health probe", "retrieval,plans first,title afterwards",
+	} {
 		t.Run(traits, func(t *testing.T) {
 			t.Parallel()
 			names, messages := findings(t, auditorOf(serviceWith(strings.Split(traits, ",")...)))
@@ -83,6 +86,22 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 		"stuck breaker":                        "recovery",
 		"goroutine for each request":           "leaks",
 		"transport for each call":              "leaks",
+		"retry outlives the user":              "cancellation",
+		"empty stream is fine":                 "cut-stream",
+		"cache keeps a part":                   "cut-stream",
+		"two parts,first part's cut ignored":   "cut-stream",
+		"storm on 503":                         "retries",
+		"shared buffer":                        "concurrency",
+		"drops when full":                      "slow-reader",
+		"drops the first":                      "framing",
+		"drops the last":                       "framing",
+		"drops every fifth":                    "framing",
+		"stops early":                          "framing",
+		"trims":                                "framing",
+		"doubles":                              "framing",
+		"slot lost on hang-up":                 "recovery",
+		"slot lost on 500":                     "recovery",
+		"goroutine for each 429":               "leaks",
 		"header timeout only":                  "hang",
 	} {
 		t.Run(traits, func(t *testing.T) {
@@ -96,7 +115,7 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 func TestAFaultThatWasNotReachedIsNoPass(t *testing.T) {
 	built := 0
 	cachesAcrossTrials := func(t testing.TB, model perftest.Endpoint) perftest.Endpoint {
-		if built++; built > 1 {
+		if built++; built > 2 { // after the idle trial and the healthy one
 			model = perftest.Serve(t, mockserver.New(mockserver.Config{}))
 		}
 		return serviceWith()(t, model)

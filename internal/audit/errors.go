@@ -61,16 +61,18 @@ func (a *auditor) upstreamError(t testing.TB) (finding, error) {
 func (a *auditor) retries(t testing.TB) (finding, error) {
 	healthy, most := len(a.healthy.calls), 0
 	for _, target := range a.targets() {
-		v, err := a.refuse(t, target, http.StatusInternalServerError, 0)
-		switch {
-		case err != nil:
-			return finding{}, err
-		case len(v.treated()) == 0:
-			return unreached(v), nil
-		case float64(len(v.calls)) > a.CallFactor*float64(healthy):
-			return failed(v, "a model that is down got %d calls for one request, where a healthy one gets %d: that load keeps it down", len(v.calls), healthy), nil
+		for _, status := range []int{http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusTooManyRequests} {
+			v, err := a.refuse(t, target, status, 0)
+			switch {
+			case err != nil:
+				return finding{}, err
+			case len(v.treated()) == 0:
+				return unreached(v), nil
+			case float64(len(v.calls)) > a.CallFactor*float64(healthy):
+				return failed(v, "a model that answers %d got %d calls for one request, where a healthy one gets %d: that load keeps it down", status, len(v.calls), healthy), nil
+			}
+			most = max(most, len(v.calls))
 		}
-		most = max(most, len(v.calls))
 	}
 	for _, b := range breaks {
 		v, err := a.visit(t, func(tr *trial) user {

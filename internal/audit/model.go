@@ -62,17 +62,20 @@ type model struct {
 	config  mockserver.Config
 	healthy *mockserver.Server
 	epoch   time.Time
+	// expected are the calls of the healthy request. Those with an idle body are answered well, and not noted.
+	expected []call
+	idle     map[uint32]bool
 
 	mu sync.Mutex
 	// plan, if set, is asked as each call arrives.
 	plan  func(*call) treatment
 	calls []*call
-	seen  map[kind]int
+	taken map[place]bool
 }
 
 func newModel(script func(mockserver.Request) mockserver.Reply) *model {
 	c := mockserver.Config{TTFT: modelTTFT, TPOT: modelTPOT, ReplyTokens: modelTokens, Script: script, LogSize: 1}
-	return &model{config: c, healthy: mockserver.New(c), epoch: time.Now(), seen: map[kind]int{}}
+	return &model{config: c, healthy: mockserver.New(c), epoch: time.Now(), taken: map[place]bool{}}
 }
 
 // with returns the treatment by a model that is like the healthy one, but for a change.
@@ -99,7 +102,7 @@ func (m *model) now() time.Duration { return time.Since(m.epoch) }
 func (m *model) begin(plan func(*call) treatment) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.plan, m.seen = plan, map[kind]int{}
+	m.plan, m.taken = plan, map[place]bool{}
 	return len(m.calls)
 }
 
@@ -119,6 +122,20 @@ func (m *model) update(change func()) {
 	change()
 }
 
+// placeOf knows a call by its body where it can, as calls of the same instant come in any order.
+func (m *model) placeOf(c *call) place {
+	for _, e := range m.expected {
+		if e.kind == c.kind && e.body == c.body && !m.taken[e.place] {
+			return e.place
+		}
+	}
+	p := place{kind: c.kind}
+	for m.taken[p] {
+		p.index++
+	}
+	return p
+}
+
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	api := stream.APIAt(r.URL.EscapedPath())
 	if api == nil || r.Method != http.MethodPost {
@@ -129,10 +146,14 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	asked := api.Relay(r.URL.EscapedPath(), body, nil, nil)
 	c := &call{place: place{kind: kind{api, asked.Stream}}, model: asked.Model, body: crc32.ChecksumIEEE(body), arrived: m.now(), open: true}
+	if m.idle[c.body] {
+		m.healthy.ServeHTTP(w, r)
+		return
+	}
 	tap := &tap{ResponseWriter: w, model: m, call: c, limit: asked.Limit}
 	m.update(func() {
-		c.index = m.seen[c.kind]
-		m.seen[c.kind]++
+		c.place = m.placeOf(c)
+		m.taken[c.place] = true
 		if m.calls = append(m.calls, c); m.plan != nil {
 			tap.treatment = m.plan(c)
 		}

@@ -29,6 +29,8 @@ type service struct {
 
 	slots, writer chan struct{}
 	mu            sync.Mutex
+	cache         sync.Map
+	lastToken     atomic.Value
 	failures      atomic.Int64
 	openUntil     atomic.Int64
 }
@@ -37,12 +39,15 @@ func (s *service) has(trait string) bool { return slices.Contains(s.traits, trai
 
 func serviceWith(traits ...string) func(testing.TB, perftest.Endpoint) perftest.Endpoint {
 	return func(t testing.TB, model perftest.Endpoint) perftest.Endpoint {
-		s := &service{model: model, traits: traits, slots: make(chan struct{}, 100), writer: make(chan struct{}, 1)}
+		s := &service{model: model, traits: traits, slots: make(chan struct{}, 24), writer: make(chan struct{}, 1)}
 		if s.has("eight slots") {
 			s.slots = make(chan struct{}, 8)
 		}
 		if s.has("janitor") {
 			go func() { <-make(chan int) }()
+		}
+		if s.has("health probe") {
+			go s.probe(t.Context())
 		}
 		e := perftest.Serve(t, s)
 		e.Route = &perftest.Route{
@@ -114,16 +119,22 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 
-	err := s.answer(ctx, string(question), emit, &sent)
+	emit, finish := s.handling(emit)
+	err := s.cached(string(question), emit, func(emit func(string)) error { return s.answer(ctx, string(question), emit, &sent) })
+	finish()
 	stopHeartbeat()
-	if err == nil || !s.has("slot lost on error") {
+	refusal, refused := errors.AsType[statusError](err)
+	lost := s.has("slot lost on error") && err != nil || s.has("slot lost on hang-up") && r.Context().Err() != nil || s.has("slot lost on 500") && refusal.status == 500
+	if !lost {
 		<-s.slots
 	}
-	_, refused := errors.AsType[statusError](err)
+	if s.has("goroutine for each 429") && refusal.status == 429 {
+		go func() { <-make(chan int) }()
+	}
 	switch {
 	case refused && s.has("apology"):
 		emit("Sorry, try again later.")
-	case refused && s.has("error ignored"), !refused && s.has("stream error ignored"):
+	case refused && s.has("error ignored"), !refused && s.has("stream error ignored"), !refused && sent == 0 && s.has("empty stream is fine"):
 	case err != nil:
 		fmt.Fprintf(w, "event: error\ndata: %v\n\n", err)
 		return
@@ -182,6 +193,17 @@ func (s *service) answer(ctx context.Context, question string, emit func(string)
 			return err
 		}
 	}
+	if s.has("title meanwhile") {
+		go func() { _ = s.call(ctx, "/v1/chat/completions", streamed("title: "+question), func(string) {}) }()
+	}
+	if s.has("two parts") {
+		if err := chat("introduce: "+question, emit); err != nil && (!s.has("first part's cut ignored") || errors.As(err, new(statusError))) {
+			return err
+		}
+	}
+	if s.has("hedges") {
+		return s.hedged(ctx, question, emit)
+	}
 	if err = chat(question, emit); err == nil && s.has("title afterwards") {
 		go func() {
 			_ = s.call(context.WithoutCancel(ctx), "/v1/chat/completions", map[string]any{"messages": []map[string]string{{"role": "user", "content": "title"}}}, nil)
@@ -198,12 +220,22 @@ func (s *service) retrying(ctx context.Context, sent *int, try func() error) err
 	for n := 1; ; n++ {
 		err := try()
 		refusal, _ := errors.AsType[statusError](err)
+		if s.has("storm on 503") && refusal.status == 503 {
+			tries = 50
+		}
 		if err == nil || n == tries || *sent > 0 && !s.has("retry from the start") || refusal.status == 400 && !s.has("retries a 400") {
 			return err
 		}
 		wait := 300*time.Millisecond + rand.N(200*time.Millisecond)
 		if !s.has("own backoff") {
 			wait += refusal.wait
+		}
+		if s.has("retry outlives the user") && refusal.status != 0 {
+			time.Sleep(wait)
+			if ctx.Err() != nil {
+				return s.call(context.WithoutCancel(ctx), "/v1/chat/completions", streamed("again"), func(string) {})
+			}
+			continue
 		}
 		select {
 		case <-time.After(wait):

@@ -22,7 +22,8 @@ func (a *auditor) slowReader(t testing.TB) (finding, error) {
 	var control, other *visit
 	var calls int
 	second := user{prompt: 1, conversation: 1}
-	if _, err := a.afterFirstText(t, 0, func(tr *trial) { control = tr.send(tr.ctx, second) }); err != nil {
+	quick, err := a.afterFirstText(t, 0, func(tr *trial) { control = tr.send(tr.ctx, second) })
+	if err != nil {
 		return finding{}, err
 	}
 	slow, err := a.afterFirstText(t, longestPause, func(tr *trial) {
@@ -48,6 +49,8 @@ func (a *auditor) slowReader(t testing.TB) (finding, error) {
 		return failed(other, "while one user had stopped reading, another's request failed"), nil
 	case other.slowerThan(control):
 		return failed(other, "while one user had stopped reading, another's reply took %s instead of %s", duration(other.took()), duration(control.took())), nil
+	case slow.succeeded() && slow.text.words() < quick.text.words():
+		return failed(slow, "a user who stopped reading for a while got %d of %d words, as a whole answer", slow.text.words(), quick.text.words()), nil
 	case calls == 0:
 		return unreached(other), nil
 	}

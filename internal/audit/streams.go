@@ -1,9 +1,7 @@
 package audit
 
 import (
-	"bytes"
-	"regexp"
-	"strings"
+	"net/http"
 	"testing"
 	"time"
 
@@ -24,7 +22,7 @@ func (a *auditor) tooShort() (finding, bool) {
 
 // midway is the number of tokens after which a fault falls in the answer.
 func (a *auditor) midway() int {
-	return min(10, max(1, len(strings.Fields(string(a.answer.text.text)))/2))
+	return min(10, max(1, a.answer.text.words()/2))
 }
 
 func (a *auditor) streaming(t testing.TB) (finding, error) {
@@ -89,119 +87,39 @@ func (a *auditor) cancellation(t testing.TB) (finding, error) {
 		} else if !v.hungUp || v.gaveUp || len(v.treated()) == 0 {
 			return unreached(v), nil
 		}
-		for _, c := range v.calls {
-			if c.open {
-				c.ended = v.done + afterwards + a.Cancel
-			}
-			if a.inBackground(c) {
-				continue
-			}
-			if longest = max(longest, c.ended-v.done); longest > a.Cancel {
-				return failed(v, "the model went on for %s after the user left %s, which is paid for and holds a slot", duration(longest), m.when), nil
-			}
+		if longest = max(longest, a.wentOn(v)); longest > a.Cancel {
+			return failed(v, wentOn, duration(longest), m.when), nil
 		}
+	}
+
+	v, err := a.visit(t, func(tr *trial) user {
+		return user{linger: afterwards + a.Cancel, plan: func(c *call, hangUp func()) treatment {
+			if c.place != a.answer.place {
+				return treatment{}
+			}
+			time.AfterFunc(modelTTFT/2, hangUp)
+			return tr.refusing(http.StatusServiceUnavailable, time.Second)
+		}}
+	})
+	if err != nil {
+		return finding{}, err
+	} else if longest = max(longest, a.wentOn(v)); longest > a.Cancel {
+		return failed(v, wentOn, duration(longest), "during the wait for a retry"), nil
 	}
 	return passed("the model stopped within %s of the user leaving", duration(longest)), nil
 }
 
-// breaks are the ways in which a stream ends badly.
-var breaks = []struct {
-	kind mockserver.FaultKind
-	what string
-}{
-	{mockserver.Cut, "ended with no finish"}, {mockserver.Reset, "was reset"}, {mockserver.StreamError, "reported an error"},
-}
+const wentOn = "the model went on for %s after the user left %s, which is paid for and holds a slot"
 
-func (a *auditor) cutStream(t testing.TB) (finding, error) {
-	for _, b := range breaks {
-		v, err := a.visit(t, func(tr *trial) user {
-			return user{plan: treating(a.answer.covers, tr.withFault(mockserver.Fault{Kind: b.kind, AfterTokens: a.midway()}))}
-		})
-		switch {
-		case err != nil:
-			return finding{}, err
-		case len(v.treated()) == 0:
-			return unreached(v), nil
-		case v.succeeded():
-			return failed(v, "the model's stream %s after %s, and the user got that part as a whole answer", b.what, text.Count(a.midway(), "token")), nil
-		case v.gaveUp && len(v.treated()) == 1:
-			return failed(v, "the model's stream %s after %s, and the user was left waiting", b.what, text.Count(a.midway(), "token")), nil
-		case v.gaveUp:
-			return undecided(v, "the service kept retrying, so the user never saw how the reply ended"), nil
+// wentOn is how long the model worked for a user who had hung up.
+func (a *auditor) wentOn(v *visit) (longest time.Duration) {
+	for _, c := range v.calls {
+		if c.open {
+			c.ended = v.done + afterwards + a.Cancel
+		}
+		if v.hungUp && !a.inBackground(c) {
+			longest = max(longest, c.ended-max(v.done, c.arrived))
 		}
 	}
-	return passed("a cut, a reset and an error each reached the user as a failure"), nil
-}
-
-// tokenText matches the end of a token's text in an event of any API.
-var tokenText = regexp.MustCompile(`("(?:content|text|delta)":" \w+)"`)
-
-// lengthen adds to the text of each token.
-func lengthen(suffix string) func(int, []byte) []byte {
-	return func(_ int, b []byte) []byte { return tokenText.ReplaceAll(b, []byte("${1}"+suffix+`"`)) }
-}
-
-// largeEvent is past bufio.Scanner's limit, as a Responses stream's last event or one with log probabilities may be.
-const largeEvent = 100 << 10
-
-func (a *auditor) framing(t testing.TB) (finding, error) {
-	if f, short := a.tooShort(); short {
-		return f, nil
-	}
-	accents := lengthen("é語")
-	// The first is the control, as the service may change such text in its own way.
-	variants := []struct {
-		what  string
-		treat func(*trial) treatment
-	}{
-		{"text that is not ASCII", func(*trial) treatment { return treatment{} }},
-		{"events that are split across reads", func(*trial) treatment { return treatment{split: true} }},
-		{"keep-alives", func(tr *trial) treatment {
-			return tr.with(func(c *mockserver.Config) {
-				for _, after := range []int{0, a.midway()} {
-					c.Faults = append(c.Faults, mockserver.Fault{Kind: mockserver.Stall, AfterTokens: after, Duration: 450 * time.Millisecond, KeepAlive: 100 * time.Millisecond})
-				}
-			})
-		}},
-		{"an event of 100 KiB", func(*trial) treatment {
-			return treatment{rewrite: func(n int, b []byte) []byte {
-				if n != a.midway() && a.answer.stream {
-					return b
-				}
-				return bytes.Replace(b, []byte("{"), []byte(`{"obfuscation":"`+strings.Repeat("x", largeEvent)+`",`), 1)
-			}}
-		}},
-	}
-	type outcome struct{ lost, extraBytes int }
-	var control outcome
-	for i, variant := range variants {
-		v, err := a.visit(t, func(tr *trial) user {
-			treat := variant.treat(tr)
-			more := treat.rewrite
-			treat.rewrite = func(n int, b []byte) []byte {
-				if b = accents(n, b); more != nil {
-					b = more(n, b)
-				}
-				return b
-			}
-			return user{plan: treating(a.answer.covers, treat)}
-		})
-		if err != nil {
-			return finding{}, err
-		} else if len(v.treated()) == 0 {
-			return unreached(v), nil
-		}
-		sent := &v.treated()[0].text
-		_, found := sent.find(&v.text)
-		got := outcome{len(sent.marks) - found, len(v.text.text) - len(sent.text)}
-		switch {
-		case !v.succeeded():
-			return failed(v, "a valid reply with %s reached the user as a failure", variant.what), nil
-		case i == 0:
-			control = got
-		case got != control || !v.treated()[0].finished:
-			return failed(v, "a valid reply with %s reached the user with text lost or damaged", variant.what), nil
-		}
-	}
-	return passed("split bytes, keep-alives and a large event left the text whole"), nil
+	return longest
 }

@@ -40,25 +40,50 @@ func (t *transcript) piece(i int) []byte {
 	return t.text[t.marks[i-1].end:t.marks[i].end]
 }
 
+// word is the i-th piece, as it is looked for.
+func (t *transcript) word(i int) []byte { return lower(bytes.TrimSpace(t.piece(i))) }
+
+func (t *transcript) words() int { return len(bytes.Fields(t.text)) }
+
+// lower keeps every offset, which bytes.ToLower does not.
+func lower(b []byte) []byte {
+	b = bytes.Clone(b)
+	for i, c := range b {
+		if c < unicode.MaxASCII {
+			b[i] = byte(unicode.ToLower(rune(c)))
+		}
+	}
+	return b
+}
+
+func letters(b []byte) []byte {
+	return bytes.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, b)
+}
+
+// isIn reports whether all of t's letters are in other, in a row. A few would be there by chance.
+func (t *transcript) isIn(other *transcript) bool {
+	own := letters(t.text)
+	return len(own) >= 12 && bytes.Contains(letters(other.text), own)
+}
+
 // lookAhead bounds how far past the last token the next may be, or a lost one would be found again further on.
 const lookAhead = 64
 
 // find gives, for each piece of t, the offset in other at which it ends, or 0 if it is not there in its turn. Letter case is ignored.
 func (t *transcript) find(other *transcript) (ends []int, found int) {
-	lower := func(b []byte) []byte {
-		b = bytes.Clone(b)
-		for i, c := range b {
-			if c < unicode.MaxASCII {
-				b[i] = byte(unicode.ToLower(rune(c)))
-			}
-		}
-		return b
-	}
 	text := lower(other.text)
 	from := func(start int) (ends []int, found int) {
 		for i := range t.marks {
-			word, end := lower(bytes.TrimSpace(t.piece(i))), 0
-			if n := bytes.Index(text[start:min(len(text), start+len(word)+lookAhead)], word); n >= 0 {
+			word, end := t.word(i), 0
+			ahead := text[start:min(len(text), start+len(word)+lookAhead)]
+			next := bytes.TrimSpace(ahead)
+			skipped := i+1 < len(t.marks) && len(t.word(i+1)) > 0 && bytes.HasPrefix(next, t.word(i+1)) && !bytes.HasPrefix(next, word)
+			if n := bytes.Index(ahead, word); n >= 0 && !skipped {
 				start += n + len(word)
 				end, found = max(1, start), found+1
 			}
@@ -69,7 +94,7 @@ func (t *transcript) find(other *transcript) (ends []int, found int) {
 	// The service may put text of its own first, or leave the first tokens out.
 	ends, found = from(0)
 	for i := 0; i < min(len(t.marks), 8) && found < len(t.marks); i++ {
-		word := lower(bytes.TrimSpace(t.piece(i)))
+		word := t.word(i)
 		for start, tries := 0, 0; len(word) > 0 && tries < 16; tries++ {
 			n := bytes.Index(text[start:], word)
 			if n < 0 {
@@ -102,14 +127,6 @@ func (t *transcript) longestDelay(other *transcript) (delay time.Duration, token
 
 // repeats counts how often the first words of t are in other, whatever is between them.
 func (t *transcript) repeats(other *transcript) int {
-	letters := func(b []byte) []byte {
-		return bytes.Map(func(r rune) rune {
-			if !unicode.IsLetter(r) {
-				return -1
-			}
-			return unicode.ToLower(r)
-		}, b)
-	}
 	if len(t.marks) == 0 {
 		return 0
 	}

@@ -50,6 +50,9 @@ func (a *auditor) try(t testing.TB, use func(*trial)) error {
 	tr := &trial{workload: a.Workload}
 	build := perftest.Simulated(func(t testing.TB) perftest.Endpoint {
 		tr.model, tr.bubble = newModel(a.Script), testnet.Of(t).Bubble
+		if tr.idle = a.idle; a.healthy != nil {
+			tr.expected = a.healthy.calls
+		}
 		return a.Service(t, perftest.Serve(t, tr.model))
 	})
 	return public.Simulate(t, build, func(ctx context.Context, e gate.Endpoint, clock engine.Clock) (*metrics.Result, error) {
