@@ -7,13 +7,15 @@ import (
 
 // The tags around reasoning that a server has left in the content.
 const (
-	thinkOpen  = "<think>"
-	thinkClose = "</think>"
+	thinkOpen    = "<think>"
+	thinkClose   = "</think>"
+	thoughtOpen  = "<thought>" // Gemini's OpenAI layer
+	thoughtClose = "</thought>"
 )
 
 // An AnswerFinder finds where a reply's answer begins: at a tool call, or at the first content that is
 // neither white space nor reasoning in think tags. A tag may be split across events. The opening tag
-// counts only at the start, and may be missing, because some chat templates put it in the prompt.
+// counts only at the start. <think> may be missing, because some chat templates put it in the prompt.
 type AnswerFinder struct {
 	// reasoning is how much of the content was reasoning, and content how much there is.
 	reasoning, content Mark
@@ -21,9 +23,9 @@ type AnswerFinder struct {
 	visible        int // bytes of answer that are not white space, counted while a tag could undo them
 	textAt, callAt time.Duration
 	called         bool
-	thinking       bool
-	paired         bool // a tag has been seen, so a closing one alone is only text
-	tag            [len(thinkClose)]byte
+	closer         string // the tag that will end the reasoning, while inside it
+	paired         bool   // a tag has been seen, so a closing one alone is only text
+	tag            [len(thoughtClose)]byte
 	tagLen         int // bytes in tag, which may yet become one
 }
 
@@ -31,19 +33,19 @@ type AnswerFinder struct {
 func (f *AnswerFinder) AddContent(text []byte, at time.Duration) {
 	from := f.content.Bytes
 	f.content = Mark{f.content.Events + 1, from + len(text)}
-	if settled := f.thinking || f.visible > len(thinkOpen); !settled || f.tagLen > 0 || bytes.IndexByte(text, '<') >= 0 {
+	if settled := f.closer != "" || f.visible > len(thoughtOpen); !settled || f.tagLen > 0 || bytes.IndexByte(text, '<') >= 0 {
 		for i, c := range text {
 			f.addByte(c, from+i+1, at)
 		}
 	}
-	if f.thinking {
+	if f.closer != "" {
 		f.reasoning = f.content
 	}
 }
 
 // addByte takes the byte of content that ends at the offset end.
 func (f *AnswerFinder) addByte(c byte, end int, at time.Duration) {
-	if c > ' ' && !f.thinking {
+	if c > ' ' && f.closer == "" {
 		if f.visible++; f.visible == 1 {
 			f.textAt = at
 		}
@@ -58,10 +60,12 @@ func (f *AnswerFinder) addByte(c byte, end int, at time.Duration) {
 	switch tag := f.tag[:f.tagLen]; {
 	case string(tag) == thinkOpen:
 		if f.paired = true; f.visible == len(thinkOpen) {
-			f.thinking, f.visible = true, 0
+			f.closer, f.visible = thinkClose, 0
 		}
-	case string(tag) == thinkClose && (f.thinking || !f.paired):
-		f.thinking, f.paired, f.visible = false, true, 0
+	case string(tag) == thoughtOpen && f.visible == len(thoughtOpen):
+		f.closer, f.paired, f.visible = thoughtClose, true, 0
+	case string(tag) == f.closer || string(tag) == thinkClose && !f.paired:
+		f.closer, f.paired, f.visible = "", true, 0
 		f.reasoning = Mark{f.content.Events, end}
 	case len(tag) < len(f.tag):
 		return
