@@ -265,3 +265,14 @@ func TestAHostThatTakesOneKeyHeader(t *testing.T) {
 	r = perftest.Run(t, mock(mockserver.Config{APIKey: "right"}, func(e *perftest.Endpoint) { e.API, e.APIKey = perftest.Messages, "wrong" }), s, anyErrors)
 	assert.Equal(t, 3, r.Spend.Requests, "a wrong key is not tried again")
 }
+
+func TestBundledReasoningHasOneTPOTOnEveryAPI(t *testing.T) {
+	for _, api := range []perftest.API{perftest.Chat, perftest.Responses, perftest.Messages} {
+		for _, bundle := range []int{2, 3, 8} {
+			c := steady
+			c.ReasoningTokens, c.TokensPerEvent = 200, bundle
+			r := perftest.Run(t, mock(c, speaking(api)), oneRequest(300))
+			assert.Equal(t, 10*ms, read(t, r, a.TPOT().Max()), "%v, %d to an event", api, bundle)
+		}
+	}
+}

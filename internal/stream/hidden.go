@@ -9,11 +9,11 @@ const bytesPerToken = 4
 func (p *Parser) hiddenReasoning(billed int) int {
 	own, inline := p.seen[reasoning], p.answer.reasoning
 	if own.Events+inline.Events == 0 {
-		// An event of a summary stands for one streamed token; the rest were never sent.
-		return max(0, billed-p.seen[summary].Events)
+		// Each event or word of a summary is at least one streamed token; the rest were never sent.
+		return max(0, billed-max(p.seen[summary].Events, p.summarySize.Words))
 	}
 	// Most APIs send a summary as they would the reasoning itself, so only its size gives it away.
-	if shown := max(own.Events+inline.Events, (own.Bytes+inline.Bytes)/bytesPerToken); billed > 2*shown {
+	if shown := max(own.Events+inline.Events, (own.Bytes+inline.Bytes)/bytesPerToken, p.reasoningSymbols); billed > 2*shown {
 		return billed - shown
 	}
 	return 0

@@ -57,6 +57,9 @@ type Parser struct {
 	done          time.Duration
 	counts        counts
 	timings       Timings
+
+	summarySize      Size
+	reasoningSymbols int // in the text up to the end of the reasoning
 }
 
 // A framing is how a body is divided into events.
@@ -267,11 +270,17 @@ func (p *Parser) take(c channel, text []byte, at time.Duration, keep bool) {
 	p.textSize.Add(text)
 	p.seen[c].Events++
 	p.seen[c].Bytes += len(text)
+	inline := p.answer.reasoning
 	switch c {
 	case answer:
 		p.answer.AddContent(text, at)
 	case tool:
 		p.answer.AddCall(at)
+	case summary:
+		p.summarySize.Add(text)
+	}
+	if c == reasoning || p.answer.reasoning != inline {
+		p.reasoningSymbols = p.textSize.symbols
 	}
 	if keep {
 		c = min(c, reasoning) // a summary is kept as reasoning

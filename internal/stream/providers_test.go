@@ -108,6 +108,11 @@ func TestHiddenTokens(t *testing.T) {
 		"reasoning, a token an event":   {repeat(thought("a"), 20) + word, 21, 20, 0, 0},
 		"reasoning, bundled":            {thought(repeat(" abc", 20)) + word, 31, 30, 0, 0},
 		"a summary":                     {thought(repeat(" abc", 20)) + word, 501, 500, 480, 0},
+		"sums, bundled":                 {repeat(thought("12+34=46, "), 20) + word, 201, 200, 0, 0},
+		"sums in tags":                  {content("<think>") + repeat(content("12+34=46, "), 20) + content("</think>") + word, 203, 202, 0, 0},
+		"Chinese, bundled":              {repeat(thought("先算总数"), 25) + word, 181, 180, 0, 0},
+		"a summary in Chinese":          {repeat(thought("先算总数"), 25) + word, 501, 500, 400, 0},
+		"a summary, then sums":          {thought(repeat(" abc", 20)) + content(repeat("1+", 200)), 900, 500, 480, 0},
 		"reasoning in tags":             {content("<think>") + repeat(word, 18) + content("</think>") + word, 21, 20, 0, 0},
 		"empty tokens":                  {repeat(blank, 9) + word, 10, 0, 9, 9},
 		"empty tokens after the first":  {word + repeat(blank, 9), 10, 0, 0, 0},
@@ -167,4 +172,12 @@ func TestCacheMarks(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(got), mark+`,"content":"","tool_use_id":"2"`)
 	assert.Equal(t, 2, strings.Count(string(got), mark))
+}
+
+func TestASummaryStreamedAtLeastItsWords(t *testing.T) {
+	for text, hidden := range map[string]int{" river": 90, " a river": 80, "s": 90} {
+		r := parse(Responses, nil, strings.Repeat(typed("response.reasoning_summary_text.delta", `,"delta":"`+text+`"`), 10), responseWord,
+			typed("response.completed", `,"response":{"usage":{"output_tokens":101,"output_tokens_details":{"reasoning_tokens":100}}}`))
+		assert.Equal(t, hidden, r.Hidden, text)
+	}
 }

@@ -1,13 +1,19 @@
 package stream
 
-import "time"
+import (
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
 
 // A Size is how much text a reply has held so far.
 type Size struct {
 	Bytes int
 	// Words counts runs of anything but ASCII white space.
-	Words  int
-	inWord bool
+	Words int
+	// symbols counts the characters that are about a token each: digits, punctuation, and those of scripts such as Chinese.
+	symbols int
+	inWord  bool
 }
 
 // Add counts more text.
@@ -18,8 +24,19 @@ func (s *Size) Add(text []byte) {
 			s.Words++
 		}
 		s.inWord = c > ' '
+		s.symbols += int(isSymbol[c])
 	}
 }
+
+// isSymbol is 1 for the first byte of a symbol.
+var isSymbol = func() (table [256]uint8) {
+	for c := range rune(len(table)) {
+		if c > ' ' && c < utf8.RuneSelf && !unicode.IsLetter(c) || c >= 0xE0 { // the second: of three bytes or more
+			table[c] = 1
+		}
+	}
+	return table
+}()
 
 // MinTokens is about the fewest tokens that could spell the text. A token seldom spans two words,
 // and no language averages 16 bytes for one.
