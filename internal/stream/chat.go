@@ -103,9 +103,11 @@ type completionUsage struct {
 	NumCached     *float64 `json:"num_cached_tokens"`       // Mistral
 	CacheRead     *float64 `json:"cache_read_input_tokens"` // gateways in front of Anthropic
 	CacheCreation float64  `json:"cache_creation_input_tokens"`
+	Reasoning     float64  `json:"reasoning_tokens"` // SGLang, Databricks
 	PromptDetails struct {
-		Cached     *float64 `json:"cached_tokens"`
-		CacheWrite float64  `json:"cache_write_tokens"`
+		Cached        *float64 `json:"cached_tokens"`
+		CacheWrite    float64  `json:"cache_write_tokens"`
+		CacheCreation float64  `json:"cache_creation_input_tokens"` // Qwen
 	} `json:"prompt_tokens_details"`
 	CompletionDetails struct {
 		Reasoning float64 `json:"reasoning_tokens"`
@@ -123,8 +125,8 @@ func (u *completionUsage) read(e *event) {
 	c := counts{Usage: Usage{
 		Input:      e.count(u.Prompt),
 		Output:     e.count(u.Completion),
-		Reasoning:  e.count(u.CompletionDetails.Reasoning),
-		CacheWrite: e.count(cmp.Or(u.PromptDetails.CacheWrite, u.CacheCreation)),
+		Reasoning:  e.count(cmp.Or(u.CompletionDetails.Reasoning, u.Reasoning)),
+		CacheWrite: e.count(cmp.Or(u.PromptDetails.CacheWrite, u.PromptDetails.CacheCreation, u.CacheCreation)),
 	}}
 	c.cached(e, u.PromptDetails.Cached, u.CacheHit, u.Cached, u.NumCached, u.CacheRead)
 	c.reconcile(e.count(u.Total))

@@ -229,14 +229,31 @@ type messageUsage struct {
 	OutputDetails struct {
 		Thinking float64 `json:"thinking_tokens"`
 	} `json:"output_tokens_details"`
+	Iterations []struct {
+		Type string `json:"type"`
+		messageUsage
+	} `json:"iterations"`
 }
 
 func (u *messageUsage) read(e *event) {
-	e.counts = counts{
+	e.counts = u.counts(e)
+	for _, it := range u.Iterations {
+		if it.Type == "compaction" || it.Type == "advisor_message" { // the ones that the totals leave out
+			used := it.counts(e).total()
+			used.Reasoning = used.Output // like reasoning, it is outside the length limit
+			e.counts.aside = e.counts.aside.plus(used)
+		}
+	}
+	e.count(float64(max(e.counts.aside.Input, e.counts.aside.Output)))
+}
+
+func (u *messageUsage) counts(e *event) counts {
+	c := counts{
 		Usage:      Usage{Input: e.count(u.Input), Output: e.count(u.Output), Reasoning: e.count(u.OutputDetails.Thinking), CacheWrite: e.count(u.CacheCreation)},
 		cacheApart: true,
 	}
-	e.counts.cached(e, u.CacheRead)
+	c.cached(e, u.CacheRead)
+	return c
 }
 
 func isMessagesType(name string) bool {

@@ -371,7 +371,7 @@ func (p *Parser) Close(cut error) Reply {
 	r := Reply{
 		Streamed: streamed, Done: p.done,
 		Size: p.textSize, First: p.first.Mark, CachedReported: p.counts.cachedReported,
-		Usage: usage, Hidden: hidden + textless, Textless: textless, Timings: p.timings,
+		Usage: usage.plus(p.counts.aside), Hidden: hidden + textless + p.counts.aside.Output, Textless: textless, Timings: p.timings,
 		UnknownFinish: p.unknownFinish, Err: p.err,
 		Answer: content, Reasoning: string(p.text[reasoning]) + inline, ToolText: string(p.text[tool]),
 	}

@@ -88,6 +88,9 @@ func TestWhatTheTotalAndTheCacheCountsMean(t *testing.T) {
 		known + `"total_tokens":145,"cache_read_input_tokens":10,"cache_creation_input_tokens":30`: {140, 10, 5, 0, 30},
 		known + `"prompt_tokens_details":{"cached_tokens":10,"cache_write_tokens":300}`:            {410, 10, 5, 0, 300},
 		known + `"prompt_tokens_details":{"cached_tokens":90,"cache_write_tokens":90}`:             {100, 90, 5, 0, 10},
+		known + `"prompt_tokens_details":{"cache_creation_input_tokens":90}`:                       {100, 0, 5, 0, 90},
+		known + `"total_tokens":105,"reasoning_tokens":3`:                                          {100, 0, 5, 3, 0},
+		known + `"reasoning_tokens":3,"completion_tokens_details":{"reasoning_tokens":3}`:          {100, 0, 5, 3, 0},
 		`"prompt_tokens":100,"total_tokens":105`:                                                   {100, 0, 5, 0, 0},
 		`"total_tokens":105`:                                                                       {},
 	} {
@@ -179,5 +182,19 @@ func TestASummaryStreamedAtLeastItsWords(t *testing.T) {
 		r := parse(Responses, nil, strings.Repeat(typed("response.reasoning_summary_text.delta", `,"delta":"`+text+`"`), 10), responseWord,
 			typed("response.completed", `,"response":{"usage":{"output_tokens":101,"output_tokens_details":{"reasoning_tokens":100}}}`))
 		assert.Equal(t, hidden, r.Hidden, text)
+	}
+}
+
+func TestIterationsThatTheTotalsLeaveOut(t *testing.T) {
+	for kind, want := range map[string]Usage{
+		"compaction": {1060, 40, 35, 30, 20}, "advisor_message": {1060, 40, 35, 30, 20}, "message": {100, 0, 5, 0, 0},
+	} {
+		sent := `"usage":{"input_tokens":100,"output_tokens":5,"iterations":[{"type":"message","input_tokens":100,"output_tokens":5},{"type":"` + kind +
+			`","input_tokens":900,"cache_read_input_tokens":40,"cache_creation_input_tokens":20,"output_tokens":30}]}`
+		streamed := typed("content_block_delta", `,"delta":{"text":"a"}`) + typed("message_delta", ","+sent) + typed("message_stop", ","+sent)
+		for _, body := range []string{streamed, `{"content":[{"text":"a"}],` + sent + `}`} {
+			r := parse(Messages, nil, body)
+			assert.Equal(t, []any{want, want.Reasoning}, []any{r.Usage, r.Hidden}, body)
+		}
 	}
 }

@@ -13,6 +13,12 @@ type counts struct {
 	// cacheApart says that Input leaves out the tokens read from and written to the cache.
 	cacheApart     bool
 	cachedReported bool
+	// aside is what the server's other model calls used. It is billed, but is not in Usage and never streams.
+	aside Usage
+}
+
+func (u Usage) plus(v Usage) Usage {
+	return Usage{u.Input + v.Input, u.Cached + v.Cached, u.Output + v.Output, u.Reasoning + v.Reasoning, u.CacheWrite + v.CacheWrite}
 }
 
 func (c *counts) update(n *counts) {
@@ -21,6 +27,7 @@ func (c *counts) update(n *counts) {
 	c.Output = cmp.Or(n.Output, c.Output)
 	c.Reasoning = cmp.Or(n.Reasoning, c.Reasoning)
 	c.CacheWrite = cmp.Or(n.CacheWrite, c.CacheWrite)
+	c.aside = cmp.Or(n.aside, c.aside)
 	c.cacheApart = c.cacheApart || n.cacheApart
 	c.cachedReported = c.cachedReported || n.cachedReported
 }
