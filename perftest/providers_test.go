@@ -276,3 +276,38 @@ func TestBundledReasoningHasOneTPOTOnEveryAPI(t *testing.T) {
 		}
 	}
 }
+
+// paced is a target that sends each event 40 ms after the one before, and its ending at once.
+func paced(api perftest.API, events []string, ending ...string) perftest.Simulated {
+	return simulate(onPost(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		for i, e := range slices.Concat(events, ending) {
+			if i < len(events) {
+				time.Sleep(40 * ms)
+			}
+			send(w, "data: "+e+"\n\n")
+		}
+	}), speaking(api))
+}
+
+func TestThinkingWithNoTextAndNoCountCannotPassATPOT(t *testing.T) {
+	const thinking, redacted = `"type":"thinking","thinking":""`, `"type":"redacted_thinking","data":"abcd"`
+	for name, c := range map[string]struct {
+		block, delta, usage string
+		doubted             bool
+	}{
+		"omitted":         {thinking, `"signature":"abcd"`, `250`, true},
+		"redacted":        {redacted, ``, `250`, true},
+		"counted":         {thinking, `"signature":"abcd"`, `400,"output_tokens_details":{"thinking_tokens":150}`, false},
+		"counted as none": {thinking, `"signature":"abcd"`, `250,"output_tokens_details":{"thinking_tokens":0}`, false},
+		"streamed":        {thinking, `"thinking":" hm"`, `250`, false},
+		"no thinking":     {`"type":"text","text":""`, ``, `250`, false},
+	} {
+		events := append([]string{`{"type":"content_block_start","content_block":{` + c.block + `}}`, `{"type":"content_block_delta","delta":{` + c.delta + `}}`},
+			slices.Repeat([]string{`{"type":"content_block_delta","delta":{"text":" word"}}`}, 100)...)
+		r := perftest.Run(t, paced(perftest.Messages, events, `{"type":"message_delta","usage":{"output_tokens":`+c.usage+`}}`, `{"type":"message_stop"}`), oneRequest(400))
+		assert.Equal(t, c.doubted, slices.Contains(r.WarningKinds, metrics.WarningTextless), name)
+		assert.Equal(t, map[bool]metrics.Status{true: metrics.Inconclusive, false: metrics.Pass}[c.doubted], a.TPOT().Max().AtMost(25*ms).Check(r).Status, name)
+		assert.Equal(t, metrics.Pass, a.TPOT().Max().AtMost(41*ms).Check(r).Status, name)
+	}
+}

@@ -38,6 +38,7 @@ func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
 		return
 	}
 	q.TextBytes, q.CachedUnknown = int32(min(o.Size.Bytes, math.MaxInt32)), !o.CachedReported
+	q.HiddenUnknown = o.HiddenUnknown
 	countTokens := c.run.plan.CountTokens
 	if q.OutputEstimated = q.OutputTokens == 0 && !c.body.InputOnly; q.OutputEstimated {
 		if q.OutputTokens = q.Events; countTokens != nil {

@@ -25,8 +25,13 @@ func BurstGap(virtual bool) time.Duration {
 const bytesPerToken = 4
 
 // Overcounted reports whether q's usage claims far more streamed tokens than its text could hold. No token is shorter than a byte.
+// If the count is known to include unseen reasoning, the text is believed to hold only the usual number.
 func Overcounted(q *metrics.Request) bool {
-	return q.TextBytes > 0 && q.OutputTokens-q.HiddenTokens > int(q.TextBytes)*5/4+8
+	most := int(q.TextBytes) * 5 / 4
+	if q.HiddenUnknown {
+		most = max(q.Events, int(q.TextBytes)/bytesPerToken)
+	}
+	return q.TextBytes > 0 && q.OutputTokens-q.HiddenTokens > most+8
 }
 
 // A pace is how much of a reply's streaming was really seen.
@@ -147,7 +152,7 @@ func (b Buffering) String() string {
 	total := text.Count(len(b.result.Requests), "request")
 	switch {
 	case b.Overcounted > b.Held:
-		return fmt.Sprintf("the stream looks buffered, or tokens are hidden: in %d of %s usage counts far more tokens than the text could hold, "+
+		return fmt.Sprintf("the stream looks buffered, or tokens are hidden: in %d of %s usage counts far more tokens than the text accounts for, "+
 			"so their pace was not seen: make the server send every token as text, or judge E2E instead", b.Overcounted, total)
 	case b.Held+b.accidents > 0:
 		return fmt.Sprintf("the stream looks buffered: in %d of %s many tokens came at once with the first, so their pace was not seen%s", b.Held+b.accidents, total, remedy)

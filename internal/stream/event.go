@@ -54,6 +54,8 @@ type event struct {
 	vectors int
 	// blank says that it has the form of a token event, but no text.
 	blank bool
+	// thinks says that a block of reasoning begins, which may never get any text.
+	thinks bool
 	// unknownFinish is a finish reason that is known neither as good nor as bad.
 	unknownFinish string
 	// incomplete says that the server ended the reply early, and did not say why.

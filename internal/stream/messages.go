@@ -206,6 +206,7 @@ type message struct {
 
 // A messageBlock is a content block or a delta. Signatures are not output, and are not read.
 type messageBlock struct {
+	Type        string `json:"type"`
 	Text        string `json:"text"`
 	Thinking    string `json:"thinking"`
 	PartialJSON string `json:"partial_json"`
@@ -227,7 +228,7 @@ type messageUsage struct {
 	CacheCreation float64  `json:"cache_creation_input_tokens"`
 	Output        float64  `json:"output_tokens"`
 	OutputDetails struct {
-		Thinking float64 `json:"thinking_tokens"`
+		Thinking *float64 `json:"thinking_tokens"`
 	} `json:"output_tokens_details"`
 	Iterations []struct {
 		Type string `json:"type"`
@@ -249,8 +250,11 @@ func (u *messageUsage) read(e *event) {
 
 func (u *messageUsage) counts(e *event) counts {
 	c := counts{
-		Usage:      Usage{Input: e.count(u.Input), Output: e.count(u.Output), Reasoning: e.count(u.OutputDetails.Thinking), CacheWrite: e.count(u.CacheCreation)},
+		Usage:      Usage{Input: e.count(u.Input), Output: e.count(u.Output), CacheWrite: e.count(u.CacheCreation)},
 		cacheApart: true,
+	}
+	if n := u.OutputDetails.Thinking; n != nil {
+		c.Reasoning, c.reasoningReported = e.count(*n), true
 	}
 	c.cached(e, u.CacheRead)
 	return c
@@ -277,12 +281,13 @@ func messagesEvent(name string, data []byte) (e event) {
 	switch name = cmp.Or(v.Type, name); name {
 	case "message_start":
 		v.Message.Usage.read(&e)
-		e.counts.Output = 0 // a placeholder, which would pass for the count if no other came
+		e.counts.Output, e.counts.reasoningReported = 0, false // placeholders, which would pass for the counts if no others came
 	case "content_block_start":
 		if input, ok := v.Block.Input.(map[string]any); ok && len(input) == 0 {
 			v.Block.Input = nil // a placeholder too: the deltas hold the arguments
 		}
 		v.Block.read(&e.tokens)
+		e.thinks = v.Block.Type == "thinking" || v.Block.Type == "redacted_thinking"
 	case "content_block_delta":
 		v.Delta.read(&e.tokens)
 	case "content_block_stop":

@@ -58,6 +58,7 @@ type Parser struct {
 	counts        counts
 	timings       Timings
 
+	thought          bool // some block of reasoning began
 	summarySize      Size
 	reasoningSymbols int // in the text up to the end of the reasoning
 }
@@ -301,7 +302,7 @@ func (p *Parser) apply(e *event) {
 		}
 		return
 	}
-	p.known = p.known || !e.unknown
+	p.known, p.thought = p.known || !e.unknown, p.thought || e.thinks
 	if len(e.tokens) > 0 {
 		if len(p.tokens) == MaxTokenEvents {
 			p.refuse("the reply", MaxTokenEvents, "token events")
@@ -376,6 +377,7 @@ func (p *Parser) Close(cut error) Reply {
 		Answer: content, Reasoning: string(p.text[reasoning]) + inline, ToolText: string(p.text[tool]),
 	}
 	r.FirstAnswer, r.Answered = p.answer.First()
+	r.HiddenUnknown = p.thought && p.seen[reasoning].Events == 0 && !p.counts.reasoningReported
 	if len(p.tokens) > 0 {
 		r.Tokens = p.tokens
 	}

@@ -64,6 +64,8 @@ type Reply struct {
 	// Hidden counts the tokens that were billed but did not stream from the first text on. Textless of them
 	// came before it as empty events, and the rest are reasoning.
 	Hidden, Textless int
+	// HiddenUnknown says that the model reasoned, and the server sent neither the text nor a count.
+	HiddenUnknown bool
 	// UnknownFinish is the server's finish reason, raw, if it is known neither as good nor as bad.
 	UnknownFinish string
 	Timings       Timings

@@ -11,8 +11,8 @@ import (
 type counts struct {
 	Usage
 	// cacheApart says that Input leaves out the tokens read from and written to the cache.
-	cacheApart     bool
-	cachedReported bool
+	cacheApart                        bool
+	cachedReported, reasoningReported bool
 	// aside is what the server's other model calls used. It is billed, but is not in Usage and never streams.
 	aside Usage
 }
@@ -30,6 +30,7 @@ func (c *counts) update(n *counts) {
 	c.aside = cmp.Or(n.aside, c.aside)
 	c.cacheApart = c.cacheApart || n.cacheApart
 	c.cachedReported = c.cachedReported || n.cachedReported
+	c.reasoningReported = c.reasoningReported || n.reasoningReported
 }
 
 // total returns usage in which each whole includes its part.
