@@ -311,3 +311,15 @@ func TestThinkingWithNoTextAndNoCountCannotPassATPOT(t *testing.T) {
 		assert.Equal(t, metrics.Pass, a.TPOT().Max().AtMost(41*ms).Check(r).Status, name)
 	}
 }
+
+func TestAReplyThatNeverAnswersGetsAWarning(t *testing.T) {
+	for output, warns := range map[string]bool{
+		`"reasoning_content":"hm"`: true, `"content":"<think>hm"`: true, `"reasoning_content":"hm","content":"\n"`: true,
+		`"reasoning_content":"hm","content":"Yes"`: false, `"reasoning_content":"hm","tool_calls":[{"function":{"name":"f"}}]`: false, `"content":" "`: false,
+	} {
+		for _, body := range []string{`data: {"choices":[{"delta":{` + output + "}}]}\n\n" + endEvents, `{"choices":[{"message":{` + output + `}}]}`} {
+			r := perftest.Run(t, replying(body), oneRequest(1))
+			assert.Equal(t, warns, slices.Contains(r.WarningKinds, metrics.WarningNoAnswer), body)
+		}
+	}
+}

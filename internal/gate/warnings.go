@@ -35,6 +35,7 @@ type warner struct {
 	longOutput, shortOutput, longInput, shortInput        tally
 	estimated, resent, capped, warmup, missedCancel       tally
 	blank, textless, unknownFinish, undercounted, unnamed tally
+	unanswered                                            tally
 	finishReason                                          string // that of unknownFinish.first
 	// models are the first few names that requests gave only in Chat.Model.
 	models []string
@@ -64,6 +65,7 @@ func (w *warner) Observe(f *engine.Finished) bool {
 	w.undercounted.addIf(q.OutputTokens < engine.SeenTokens(f.Reply)*3/4-2 && !q.OutputEstimated, q)
 	w.shortOutput.addIf(f.Sized && max(longest(q), engine.SeenTokens(f.Reply)) < q.AskedOutput/2, q)
 	w.blank.addIf(q.TextBytes > 0 && f.Reply.Size.Words == 0, q)
+	w.unanswered.addIf(f.Reply.Size.Words > 0 && !f.Reply.Answered, q)
 	// A character that takes several tokens also starts with a few that have no text.
 	w.textless.addIf(measure.Overcounted(q) || f.Reply.Textless >= max(3, q.OutputTokens/10), q)
 	if reason := f.Reply.UnknownFinish; reason != "" {
@@ -115,6 +117,7 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 	warn(len(w.models) > 1 && e.Model != "", metrics.WarningModel, "the workload names several models (%s), but every request went to %q: wrap each part in fixtures.WithModel",
 		text.Cut(conn.redact(strings.Join(w.models, ", ")), 200), conn.redact(e.Model))
 	warn(w.blank.n > 0, metrics.WarningBlankOutput, "%d of %d replies were only white space", w.blank.n, total)
+	warn(w.unanswered.n > 0, metrics.WarningNoAnswer, "%d of %d replies were only reasoning, with no answer: raise the length limit, or lower the reasoning effort", w.unanswered.n, total)
 	warn(w.textless.n > 0, metrics.WarningTextless, "in %d of %d replies the server counted tokens that came with no text (one had %d tokens in %d bytes): "+
 		`they may be hidden reasoning, or special tokens, to which vLLM gives text if Endpoint.Body has "skip_special_tokens": false`,
 		w.textless.n, total, w.textless.first.OutputTokens, w.textless.first.TextBytes)

@@ -59,6 +59,7 @@ const (
 	WarningLongOutput    WarningKind = "long-output"    // replies ran past their length limit
 	WarningShortOutput   WarningKind = "short-output"   // replies were under half the length asked for
 	WarningBlankOutput   WarningKind = "blank-output"   // replies were only white space
+	WarningNoAnswer      WarningKind = "no-answer"      // replies were only reasoning
 	WarningTextless      WarningKind = "textless"       // the server counted tokens that had no text
 	WarningFinishReason  WarningKind = "finish-reason"  // replies ended for a reason that is known neither as good nor as bad
 	WarningUndercounted  WarningKind = "undercounted"   // usage counted far fewer tokens than were streamed
