@@ -323,3 +323,13 @@ func TestAReplyThatNeverAnswersGetsAWarning(t *testing.T) {
 		}
 	}
 }
+
+func TestTokensAfterAFinishReasonKeepTheReplyOpen(t *testing.T) {
+	const chunk = `{"candidates":[{"content":{"parts":[{"text":" word"}]},"finishReason":"STOP"}]}`
+	r := perftest.Run(t, paced(perftest.Gemini, slices.Repeat([]string{chunk}, 200)), oneRequest(200))
+	assert.Equal(t, 8*time.Second, read(t, r, a.E2E().Max()))
+
+	noTokens := append([]string{chunk}, slices.Repeat([]string{`{"candidates":[{"finishReason":"STOP"}]}`}, 200)...)
+	r = perftest.Run(t, paced(perftest.Gemini, noTokens), oneRequest(200), anyErrors)
+	assert.Equal(t, metrics.FailureTruncated, r.Requests[0].Failure.Kind)
+}

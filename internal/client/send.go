@@ -126,12 +126,15 @@ func (c *HTTP) read(ctx context.Context, resp *http.Response, call Call, rd *rea
 	var err error
 	for state := stream.Open; err == nil && state != stream.Failed && !o.ClientHungUp; {
 		var n int
+		before := p.Events()
 		if n, err = resp.Body.Read(rd.buf[:]); n > 0 {
 			p.Feed(rd.buf[:n], time.Since(call.Epoch))
 		}
 		now := p.State()
-		o.ClientHungUp = now == stream.Open && err == nil && p.Events() > 0 && call.hangsUp(p.Events(), p.Size())
-		if now == state {
+		// Some servers put a finish reason on every event.
+		goesOn := state == stream.Finished && now == state && p.Events() > before
+		o.ClientHungUp = (now == stream.Open || goesOn) && err == nil && p.Events() > 0 && call.hangsUp(p.Events(), p.Size())
+		if now == state && !goesOn {
 			continue
 		}
 		// Read on to the body's end, so that the connection can be reused, but not for ever.
