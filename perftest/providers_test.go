@@ -333,3 +333,14 @@ func TestTokensAfterAFinishReasonKeepTheReplyOpen(t *testing.T) {
 	r = perftest.Run(t, paced(perftest.Gemini, noTokens), oneRequest(200), anyErrors)
 	assert.Equal(t, metrics.FailureTruncated, r.Requests[0].Failure.Kind)
 }
+
+func TestAServerThatIgnoresDimensionsFails(t *testing.T) {
+	for body, fails := range map[string]bool{
+		`{"dimensions":16}`: true, `{"dimensions":16,"encoding_format":"float"}`: true,
+		`{}`: false, `{"dimensions":2}`: false, `{"dimensions":16,"embedding_type":"binary"}`: false,
+	} {
+		r := perftest.Run(t, replying(`{"data":[{"embedding":[1,2]}]}`, speaking(perftest.Embeddings),
+			func(e *perftest.Endpoint) { assert.NoError(t, json.Unmarshal([]byte(body), &e.Body)) }), oneRequest(1), anyErrors)
+		assert.Equal(t, fails, r.Requests[0].Failure != nil, body)
+	}
+}

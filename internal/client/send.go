@@ -121,6 +121,9 @@ func (c *HTTP) request(ctx context.Context, method, url string, headerChoice int
 func (c *HTTP) read(ctx context.Context, resp *http.Response, call Call, rd *reader, cancel func(), o *Outcome) {
 	p := &rd.parser
 	call.Limit, call.Inputs = stream.Limit(&call.Body.request.Chat), len(call.Body.request.Chat.Messages)
+	if call.Body.InputOnly {
+		call.Dimensions = stream.Dimensions(c.cfg.Extra)
+	}
 	p.Reset(c.cfg.API, resp.Header.Get("Content-Type"), call.ReadOptions)
 	var linger *time.Timer
 	var err error

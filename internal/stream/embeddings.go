@@ -3,6 +3,7 @@ package stream
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -57,7 +58,8 @@ func embeddingsPlain(data []byte) (e event) {
 	var r struct {
 		envelope
 		Data []struct {
-			Embedding []bool `json:"embedding"`
+			Length []int `json:"embedding"`
+			Index  *int  `json:"index"`
 		} `json:"data"`
 		Usage struct {
 			Prompt float64 `json:"prompt_tokens"`
@@ -71,22 +73,41 @@ func embeddingsPlain(data []byte) (e event) {
 		e.foreign("embeddings", data)
 	}
 	e.counts.Input, e.vectors = e.count(cmp.Or(r.Usage.Prompt, r.Usage.Total)), len(r.Data)
+	indexes := map[int]bool{}
 	for i, item := range r.Data {
 		switch {
-		case len(item.Embedding) != 1:
+		case len(item.Length) != 1:
 			e.foreign("embeddings", data)
-		case !item.Embedding[0]:
+		case item.Length[0] == 0:
 			e.fail(Malformed, fmt.Sprintf("vector %d is empty, or holds something other than numbers, such as null or NaN", i))
+		case i > 0 && item.Length[0] != e.dimensions:
+			e.fail(Malformed, fmt.Sprintf("vector %d has a length of %d, and vector 0 of %d", i, item.Length[0], e.dimensions))
+		case item.Index != nil && indexes[*item.Index]:
+			e.fail(Malformed, fmt.Sprintf("two vectors have the index %d, so they cannot be matched to their inputs", *item.Index))
 		}
 		if e.err != nil {
 			break
+		}
+		if e.dimensions = item.Length[0]; item.Index != nil {
+			indexes[*item.Index] = true
 		}
 	}
 	return e
 }
 
+// Dimensions returns the length of vector that a request's extra fields ask for. It is 0 if they ask for none,
+// or choose another type than 32-bit floats, which may be packed.
+func Dimensions(extra map[string]json.RawMessage) int {
+	var format string
+	_ = json.Unmarshal(extra["encoding_format"], &format) // any other value is the server's to refuse
+	if format != "" && format != "float" && format != "base64" || extra["embed_dtype"] != nil || extra["output_dtype"] != nil || extra["embedding_type"] != nil {
+		return 0
+	}
+	return numberAt(extra, "dimensions")
+}
+
 // A vectorFilter copies JSON as it arrives, but for the value of each "embedding": a list of numbers, or base64.
-// In its place goes [true], or [false] if it was empty or held anything else.
+// In its place goes its length in a list, or [0] if it was empty or held anything else.
 type vectorFilter struct {
 	inString, escaped bool
 	afterKey          bool // the last string was "embedding"
@@ -95,6 +116,8 @@ type vectorFilter struct {
 	closers int
 	classes *[256]byteClass
 	seen    byteClass
+	// size counts a list's commas, or base64's characters. hexLeft is how much of a \u escape is still to come.
+	size, hexLeft int
 }
 
 type byteClass uint8
@@ -127,8 +150,11 @@ func classify(digits, fillers, openers, closers string) *[256]byteClass {
 func (f *vectorFilter) append(kept, next []byte) []byte {
 	for len(next) > 0 {
 		if f.closers > 0 {
-			if next = f.skip(next); f.closers == 0 {
-				kept = fmt.Appendf(kept, "[%t]", f.seen == digit)
+			rest := f.skip(next)
+			f.measure(next[:len(next)-len(rest)])
+			if next = rest; f.closers == 0 {
+				kept = fmt.Appendf(kept, "[%d]", f.length())
+				f.size, f.hexLeft, f.escaped = 0, 0, false
 			}
 			continue
 		}
@@ -151,6 +177,39 @@ func (f *vectorFilter) append(kept, next []byte) []byte {
 		kept = append(kept, c)
 	}
 	return kept
+}
+
+// measure takes the next bytes of a vector. Of a list of vectors, the last one counts.
+func (f *vectorFilter) measure(b []byte) {
+	if f.classes == listClasses {
+		if bytes.IndexByte(b, '[') >= 0 {
+			f.size, b = 0, b[bytes.LastIndexByte(b, '['):]
+		}
+		f.size += bytes.Count(b, []byte(","))
+		return
+	}
+	for _, c := range b {
+		switch {
+		case f.hexLeft > 0:
+			f.hexLeft--
+		case f.escaped && c == 'u':
+			f.size, f.hexLeft = f.size+1, 4
+		case c == '/' || !f.escaped && c != '\\' && c != '"':
+			f.size++
+		}
+		f.escaped = c == '\\' && !f.escaped
+	}
+}
+
+// length is how many numbers the vector held, or 0 if it held anything else.
+func (f *vectorFilter) length() int {
+	switch {
+	case f.seen != digit:
+		return 0
+	case f.classes == listClasses:
+		return f.size + 1
+	}
+	return max(1, f.size*6/32) // 6 bits to a character, and 32 to a float
 }
 
 // skip reads on to the end of the vector, and returns what follows it.

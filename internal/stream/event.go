@@ -50,8 +50,8 @@ type event struct {
 	finish  bool
 	end     bool
 	unknown bool // well formed, of a type that the API may have gained
-	// vectors counts the embeddings in a body.
-	vectors int
+	// vectors counts the embeddings in a body, and dimensions is the length of each.
+	vectors, dimensions int
 	// blank says that it has the form of a token event, but no text.
 	blank bool
 	// thinks says that a block of reasoning begins, which may never get any text.

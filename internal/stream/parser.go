@@ -82,6 +82,8 @@ type ReadOptions struct {
 	BurstGap time.Duration
 	// Limit is the request's length limit, and Inputs the number of its messages. Either may be 0.
 	Limit, Inputs int
+	// Dimensions, if not 0, is the length that every vector must have.
+	Dimensions int
 	// OnText, if set, is given each piece of text as it is read, and must not keep it. Reading waits for it.
 	OnText func([]byte)
 }
@@ -426,6 +428,9 @@ func (p *Parser) closePlain(cut error) {
 	if p.vectors = e.vectors; e.vectors > 0 {
 		if p.done = p.at; p.opts.Inputs > 0 && e.vectors != p.opts.Inputs {
 			e.fail(Malformed, fmt.Sprintf("the reply has %s for %s", text.Count(e.vectors, "vector"), text.Count(p.opts.Inputs, "input")))
+		}
+		if want := p.opts.Dimensions; want > 0 && e.dimensions != want {
+			e.fail(Malformed, fmt.Sprintf(`the vectors have a length of %d, but "dimensions" in Endpoint.Body is %d: remove it if the model has only one length`, e.dimensions, want))
 		}
 	}
 	e.finish, e.end = true, true
