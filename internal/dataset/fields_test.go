@@ -173,3 +173,28 @@ func FuzzSplit(f *testing.F) {
 		require.Equal(t, want, got)
 	})
 }
+
+func TestWhichMessagesOfARequestAreSent(t *testing.T) {
+	const list = `[{"role":"user","content":"a"},{"role":"assistant","content":"b"},{"role":"user","content":"c"},{"role":"assistant","content":"{"}]`
+	const toLast, cut = "user: a | assistant: b | user: c", "; messages left out after the first user turn (fixtures.LastTurn sends them): 2"
+	for _, c := range []struct {
+		content     string
+		o           PromptOptions
+		sent, notes string
+	}{
+		{`{"messages":` + list + `}`, PromptOptions{}, "user: a", cut},
+		{`{"body":{"messages":` + list + `}}`, PromptOptions{}, "user: a", cut},
+		{`{"body":{"messages":` + list + `}}`, PromptOptions{Turns: LastTurn}, toLast, ""},
+		{`{"messages":[{"role":"user","content":"a"},{"role":"assistant","content":"b"}]}`, PromptOptions{}, "user: a", ""},
+		{`{"body":{"input":` + list + `}}`, PromptOptions{}, toLast + " | assistant: {", ""},
+		{`{"modelInput":{"stop_sequences":["x"],"messages":` + list + `}}`, PromptOptions{}, toLast + " | assistant: {", ""},
+		{`{"params":{"messages":` + list + `}}`, PromptOptions{}, toLast + " | assistant: {", ""},
+		{`{"params":{"messages":` + list + `}}`, PromptOptions{Turns: AllTurns}, "user: a | +user: c", ""},
+		{`{"request":{"turns":["a","b"]}}`, PromptOptions{}, "user: a | +user: b", ""},
+		{`{"url":"/v1/embeddings","body":{"input":["a","b"]}}`, PromptOptions{Fields: []string{"input"}}, "user: a | user: b", `; fields not used: "url" (1)`},
+	} {
+		prompts, notes, err := readPrompts(inMemory(c.content), c.o)
+		require.NoError(t, err, c.content)
+		assert.Equal(t, []string{c.sent, c.notes}, append(transcripts(prompts), notes.String()), c.content)
+	}
+}

@@ -21,12 +21,14 @@ var roles = map[string]string{
 	"functioncall": openai.ChatMessageRoleAssistant, "observation": openai.ChatMessageRoleTool,
 }
 
-// conversation cuts a list of messages to the turns that are wanted.
-func (r *PromptReader) conversation(list *field, userTurns bool) (Prompt, error) {
+// conversation cuts a list of messages to the turns that are wanted. whole says that the list is one request's, which is cut only if an option asks.
+func (r *PromptReader) conversation(list *field, userTurns, whole bool) (Prompt, error) {
 	if list.empty() {
 		return Prompt{}, skip("empty conversations")
 	}
 	turns := r.turns
+	// A list of texts in "input" is a batch of embeddings.
+	whole = whole && turns == FirstTurn && (!userTurns || list.name == "input")
 	if userTurns {
 		turns = cmp.Or(turns, AllTurns)
 		for i := range list.open() {
@@ -64,9 +66,13 @@ func (r *PromptReader) conversation(list *field, userTurns bool) (Prompt, error)
 	if len(users) == 0 {
 		return Prompt{}, skip("conversations with no user turn")
 	}
-	end := users[0]
-	if turns == LastTurn {
-		end = users[len(users)-1]
+	asked, last := users[0], users[len(users)-1]
+	if turns == LastTurn || whole {
+		asked = last
+	}
+	end := asked
+	if whole {
+		end = len(messages) - 1
 	}
 
 	var p Prompt
@@ -79,7 +85,7 @@ func (r *PromptReader) conversation(list *field, userTurns bool) (Prompt, error)
 			return Prompt{}, fmt.Errorf("message %d: %w", i+1, err)
 		}
 		switch empty := isEmpty(m); {
-		case empty && i == end:
+		case empty && i == asked:
 			return Prompt{}, skip("empty prompts")
 		case empty: // servers refuse a message with no content
 			r.Notes.add("empty messages left out")
@@ -88,6 +94,9 @@ func (r *PromptReader) conversation(list *field, userTurns bool) (Prompt, error)
 		default:
 			p.FollowUps = append(p.FollowUps, m)
 		}
+	}
+	if turns == FirstTurn {
+		r.Notes.addMany("messages left out after the first user turn (fixtures.LastTurn sends them)", last-asked)
 	}
 	return p, nil
 }

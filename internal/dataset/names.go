@@ -19,8 +19,8 @@ var (
 	limitNames   = []string{"maxcompletiontokens", "maxtokens", "maxoutputtokens"}
 	// lengthNames give the length of the reply, which is the limit of a record that has no other.
 	lengthNames = []string{"outputtokens", "outputlength", "outputlen"}
-	// batchNames hold the request in a line of a batch file: OpenAI's, Anthropic's and Gemini's.
-	batchNames = []string{"body", "params", "request"}
+	// batchNames hold the request in a line of a batch file: OpenAI's, Anthropic's, Gemini's and Bedrock's.
+	batchNames = []string{"body", "params", "request", "modelinput"}
 
 	roleNames    = []string{"role", "from"}
 	contentNames = []string{"content", "value", "text", "parts"}

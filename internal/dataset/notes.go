@@ -17,11 +17,16 @@ type Notes struct {
 	moreUnused int            // values of fields past maxUnusedNames
 }
 
-func (n *Notes) add(reason string) {
+func (n *Notes) add(reason string) { n.addMany(reason, 1) }
+
+func (n *Notes) addMany(reason string, count int) {
+	if count == 0 {
+		return
+	}
 	if n.reasons == nil {
 		n.reasons = map[string]int{}
 	}
-	n.reasons[reason]++
+	n.reasons[reason] += count
 }
 
 // addUnused counts the fields that hold a value and were not used.

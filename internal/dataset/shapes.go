@@ -12,7 +12,7 @@ import (
 
 // prompt turns one record into a request.
 func (r *PromptReader) prompt(record fields) (Prompt, error) {
-	fs, err := r.request(record)
+	fs, whole, err := r.request(record)
 	if err != nil {
 		return Prompt{}, err
 	}
@@ -23,7 +23,7 @@ func (r *PromptReader) prompt(record fields) (Prompt, error) {
 	}
 	var p Prompt
 	if len(parts) == 1 && (sh.list || parts[0].isArray()) {
-		p, err = r.conversation(parts[0], sh.userTurns)
+		p, err = r.conversation(parts[0], sh.userTurns, whole)
 	} else {
 		p, err = joinTexts(parts)
 	}
@@ -42,23 +42,25 @@ func (r *PromptReader) prompt(record fields) (Prompt, error) {
 }
 
 // request returns the request inside a line of a batch file, and any other record as it is.
-func (r *PromptReader) request(fs fields) (fields, error) {
+// whole says that all of the request's messages are sent.
+func (r *PromptReader) request(fs fields) (request fields, whole bool, err error) {
 	if r.schema.hasMainPrompt(fs) {
-		return fs, nil
+		return fs, false, nil
 	}
 	body, err := fs.find(batchNames...)
 	if err != nil || !body.isObject() || !r.schema.hasPrompt(body.open()) {
-		return fs, err
+		return fs, false, err
 	}
 	// Requests for embeddings and moderation have an "input" too.
 	if url, _ := fs.find("url"); !url.empty() && body.children.has("input") &&
 		!r.schema.hasMainPrompt(body.children) && !strings.HasSuffix(url.scalar(), "/responses") {
-		return nil, fmt.Errorf(`this is a request to %s, not for a reply: to send its text as a prompt, pass fixtures.PromptFields("input")`, quote(url.scalar()))
+		return nil, false, fmt.Errorf(`this is a request to %s, not for a reply: to send its text as a prompt, pass fixtures.PromptFields("input")`, quote(url.scalar()))
 	}
-	if stop, _ := body.children.find("stopsequences"); stop != nil && body.name == "params" {
+	if stop, _ := body.children.find("stopsequences"); stop != nil && (body.name == "params" || body.name == "modelinput") {
 		stop.name = "stop" // Anthropic's name for it
 	}
-	return body.children, nil
+	// OpenAI's chat requests are cut like any conversation, because stored baselines rest on that.
+	return body.children, body.name != "body" || !body.children.has(messageNames...) && !body.children.has(promptNames...), nil
 }
 
 // findPrompt returns the fields that hold a record's prompt: one list of messages, or one or more texts.
