@@ -198,3 +198,26 @@ func TestWhichMessagesOfARequestAreSent(t *testing.T) {
 		assert.Equal(t, []string{c.sent, c.notes}, append(transcripts(prompts), notes.String()), c.content)
 	}
 }
+
+func TestRowsAndContexts(t *testing.T) {
+	for content, want := range map[string][]string{
+		`{"rows":[{"row_idx":0,"row":{"question":"a","id":1}},{"row_idx":1,"row":{"question":"b"}}]}`: {"user: a", "user: b", `; fields not used: "id" (1), "row_idx" (2)`},
+		`{"rows":[{"prompt":"a","row":3}]}`:                                    {"user: a", `; fields not used: "row" (1)`},
+		`{"input":"","context":"a"} {"input":"b","context":"c"} {"input":"d"}`: {"user: a", "user: c\n\nb", "user: d", ""},
+	} {
+		prompts, notes, err := readPrompts(inMemory(content), PromptOptions{})
+		require.NoError(t, err, content)
+		assert.Equal(t, want, append(transcripts(prompts), notes.String()), content)
+	}
+}
+
+func TestTheSuggestedFieldIsNeverOneObjectOfAList(t *testing.T) {
+	for content, ending := range map[string]string{
+		`{"call":{"chat":[{"role":"user","content":"a"}]}}`: `fixtures.PromptFields("call.chat")`,
+		`{"items":[{"ask":"a"},{"ask":"b"}]}`:               "with fixtures.PromptFields",
+		`{"ticket":{"ask":"a"}}`:                            `fixtures.PromptFields("ticket.ask")`,
+	} {
+		_, _, err := readPrompts(inMemory(content), PromptOptions{})
+		assert.True(t, strings.HasSuffix(fmt.Sprint(err), ending), err)
+	}
+}

@@ -53,6 +53,11 @@ func (r *jsonReader) queueList(rec record) bool {
 		item := list.children[i].raw
 		before, after, _ := strings.Cut(rest, item)
 		line += strings.Count(before, "\n")
+		if row, _ := fs.find("row"); row.isObject() && list.name == "rows" { // Hugging Face's dataset viewer
+			row.used = true
+			r.notes.addUnused(fs)
+			fs = row.open()
+		}
 		r.queue = append(r.queue, record{line, fs})
 		line, rest = line+strings.Count(item, "\n"), after
 	}

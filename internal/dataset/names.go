@@ -41,7 +41,7 @@ var shapes = []shape{
 	{key: "instruction", join: []string{"instruction", "input", "context"}}, // Alpaca, Dolly
 	{key: "question", join: []string{"context", "question"}},                // GSM8K
 	{key: "problem"},
-	{key: "input", system: "instructions"}, // OpenAI's Responses API
+	{key: "input", join: []string{"context", "input"}, system: "instructions"},                                  // LongBench, OpenAI's Responses API
 	{key: "contents", list: true, system: "systeminstruction.parts", limit: "generationconfig.maxoutputtokens"}, // Gemini
 }
 
@@ -64,7 +64,7 @@ var (
 )
 
 // listNames hold the records of a JSON file that is one object, as in {"requests": [...]}.
-var listNames = []string{"requests", "data", "result"}
+var listNames = []string{"requests", "data", "result", "rows"}
 
 // A format is a public kind of trace, whose names imply its units. The zero value is a user's own trace.
 type format struct {

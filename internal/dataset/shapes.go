@@ -198,14 +198,25 @@ func promptFieldsHint(fs fields) string {
 	return hint
 }
 
+// longestText takes a list of messages as one text. It passes over any other list of objects,
+// since one item would stand for them all.
 func longestText(fs fields) (path string, size int) {
 	for i := range fs {
 		f := &fs[i]
-		if inner, n := longestText(f.open()); n > size {
+		if items, err := f.objects(); err == nil && len(items) > 0 {
+			if len(f.raw) > size && !slices.ContainsFunc(items, lacksSpeakerOrContent) {
+				path, size = cmp.Or(f.label, f.name), len(f.raw)
+			}
+		} else if inner, n := longestText(f.open()); n > size {
 			path, size = cmp.Or(f.label, f.name)+"."+inner, n
 		} else if f.isString() && !f.empty() && len(f.raw) > size {
 			path, size = cmp.Or(f.label, f.name), len(f.raw)
 		}
 	}
 	return path, size
+}
+
+func lacksSpeakerOrContent(message fields) bool {
+	_, err := readRole(message)
+	return err != nil || !message.has(contentNames...)
 }
