@@ -221,3 +221,20 @@ func TestTheSuggestedFieldIsNeverOneObjectOfAList(t *testing.T) {
 		assert.True(t, strings.HasSuffix(fmt.Sprint(err), ending), err)
 	}
 }
+
+func TestAnthropicsCacheCountsAreInput(t *testing.T) {
+	const cache = `"cache_read_input_tokens":900,"cache_creation_input_tokens":50,"output_tokens":2`
+	input := func(content string, o TraceOptions) string {
+		return columnOf(readTrace(t, content, o), func(r Row) int { return r.Input })
+	}
+	const log = `{"time_s":0,"usage":{"input_tokens":4,` + cache + `}}`
+	for content, want := range map[string]string{
+		log + `{"time_s":1,"usage":{"input_tokens":0,` + cache + `}}`:                                    "[954 950]",
+		"time_s,usage.input_tokens,usage.cache_read_input_tokens,usage.output_tokens\n0,4,900,2\n1,4,,2": "[904 4]",
+		`{"time_s":0,"usage":{"prompt_tokens":954,` + cache + `}}`:                                       "[954]",
+		`{"time_s":0,"input_tokens":954,"usage":{"input_tokens":4,` + cache + `}}`:                       "[954]",
+	} {
+		assert.Equal(t, want, input(content, TraceOptions{}), content)
+	}
+	assert.Equal(t, "[4]", input(log, TraceOptions{InputColumn: "usage.input_tokens"}))
+}

@@ -57,7 +57,9 @@ var (
 		"outputlength", "generatedtokens", "responsetokens", "outputtokens", "completiontokens",
 		"numdecodetokens", "tokensout", "outputlen", "usage.completiontokens", "usage.outputtokens",
 	}
-	partNames = []string{"part", "kind", "traffic"}
+	// cacheNames count the input that Anthropic's usage.input_tokens leaves out.
+	cacheNames = []string{"usage.cachereadinputtokens", "usage.cachecreationinputtokens"}
+	partNames  = []string{"part", "kind", "traffic"}
 
 	// noValue is what exports write in place of an empty cell, in lower case.
 	noValue = []string{"", "null", `\n`, "none", "nan", "na", "n/a", "#n/a", "-"}

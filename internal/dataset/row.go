@@ -124,6 +124,9 @@ func (r *rowReader) timeAndSizes(fs fields) (row Row, err error) {
 	if r.sawSizes = true; !inKnown || !outKnown {
 		return Row{}, noCount
 	}
+	if row.Input, err = r.withCache(fs, in, row.Input); err != nil {
+		return Row{}, err
+	}
 	if !r.clock.sawNumber && !r.clock.sawDate {
 		r.clock.format = formatOf(fs, at, in, row.Input)
 	}
@@ -136,6 +139,28 @@ func (r *rowReader) timeAndSizes(fs fields) (row Row, err error) {
 		err = skip("requests with no input tokens")
 	}
 	return row, err
+}
+
+// withCache adds the tokens that were read from or written to the cache, if the input's field is Anthropic's.
+func (r *rowReader) withCache(fs fields, in *field, tokens int) (int, error) {
+	// The field is either a table's column, or inside "usage" and so not indexed.
+	if r.schema.input.given != "" || in.name != "usageinputtokens" && (in.name != "inputtokens" || r.index[1] >= 0) {
+		return tokens, nil
+	}
+	for _, name := range cacheNames {
+		f, err := fs.use(name)
+		n := 0
+		if !f.empty() {
+			n, _, err = r.size(f, &r.schema.input)
+		}
+		if tokens += n; tokens > MaxTokens {
+			err = f.errorf("takes the input over the limit of %d tokens: check that the column holds tokens", MaxTokens)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return tokens, nil
 }
 
 func (r *rowReader) size(f *field, c *column) (tokens int, known bool, err error) {
