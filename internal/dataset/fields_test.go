@@ -211,7 +211,7 @@ func TestRowsAndContexts(t *testing.T) {
 	}
 }
 
-func TestTheSuggestedFieldIsNeverOneObjectOfAList(t *testing.T) {
+func TestTheSuggestedFieldIsNeverOneOfSeveralObjects(t *testing.T) {
 	for content, ending := range map[string]string{
 		`{"call":{"chat":[{"role":"user","content":"a"}]}}`: `fixtures.PromptFields("call.chat")`,
 		`{"items":[{"ask":"a"},{"ask":"b"}]}`:               "with fixtures.PromptFields",

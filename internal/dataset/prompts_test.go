@@ -33,6 +33,7 @@ func transcripts(prompts []Prompt) []string {
 }
 
 func TestPromptSamples(t *testing.T) {
+	const cut = "; messages left out after the first user turn (fixtures.LastTurn sends them): 2"
 	plain := []string{"user: Why is the sky blue?", `user: Say "hello", then name a café in Zürich.`, "user: Count to three."}
 	shareGPT := []string{plain[0], "system: Be brief. | user: Name a café in Zürich.", "assistant: Hello! | user: Count to three."}
 	for file, want := range map[string]struct {
@@ -42,8 +43,8 @@ func TestPromptSamples(t *testing.T) {
 		"prompts.txt":    {plain, ""},
 		"prompts.csv":    {plain, `; fields not used: "id" (3), "topic" (3)`},
 		"prompts.jsonl":  {plain, ""},
-		"sharegpt.json":  {shareGPT, `; skipped empty conversations: 1; fields not used: "id" (3)`},
-		"sharegpt.jsonl": {shareGPT, `; skipped empty conversations: 1; fields not used: "id" (3)`},
+		"sharegpt.json":  {shareGPT, cut + `; skipped empty conversations: 1; fields not used: "id" (3)`},
+		"sharegpt.jsonl": {shareGPT, cut + `; skipped empty conversations: 1; fields not used: "id" (3)`},
 		"batch.jsonl":    {[]string{plain[0], plain[2]}, `; fields not used: "body.model" (2), "body.n" (1), "body.stream" (1), "custom_id" (2), "method" (2), "url" (2)`},
 		"messages.jsonl": {
 			[]string{"system: Be brief. | " + plain[0], "user: Describe this.<data:image/png;base64,AAAA>"},

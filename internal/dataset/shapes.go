@@ -198,19 +198,22 @@ func promptFieldsHint(fs fields) string {
 	return hint
 }
 
-// longestText takes a list of messages as one text. It passes over any other list of objects,
+// longestText takes a list of messages as one text. It passes over any other list of several objects,
 // since one item would stand for them all.
 func longestText(fs fields) (path string, size int) {
 	for i := range fs {
 		f := &fs[i]
-		if items, err := f.objects(); err == nil && len(items) > 0 {
-			if len(f.raw) > size && !slices.ContainsFunc(items, lacksSpeakerOrContent) {
+		var items []fields
+		if f.isArray() {
+			items, _ = f.objects() // none, if it holds anything else
+		}
+		isMessages := len(items) > 0 && !slices.ContainsFunc(items, lacksSpeakerOrContent)
+		if isMessages || f.isString() && !f.empty() {
+			if len(f.raw) > size {
 				path, size = cmp.Or(f.label, f.name), len(f.raw)
 			}
-		} else if inner, n := longestText(f.open()); n > size {
+		} else if inner, n := longestText(f.open()); n > size && len(items) < 2 {
 			path, size = cmp.Or(f.label, f.name)+"."+inner, n
-		} else if f.isString() && !f.empty() && len(f.raw) > size {
-			path, size = cmp.Or(f.label, f.name), len(f.raw)
 		}
 	}
 	return path, size
