@@ -265,3 +265,82 @@ func TestAHostThatTakesOneKeyHeader(t *testing.T) {
 	r = perftest.Run(t, mock(mockserver.Config{APIKey: "right"}, func(e *perftest.Endpoint) { e.API, e.APIKey = perftest.Messages, "wrong" }), s, anyErrors)
 	assert.Equal(t, 3, r.Spend.Requests, "a wrong key is not tried again")
 }
+
+func TestBundledReasoningHasOneTPOTOnEveryAPI(t *testing.T) {
+	for _, api := range []perftest.API{perftest.Chat, perftest.Responses, perftest.Messages} {
+		for _, bundle := range []int{2, 3, 8} {
+			c := steady
+			c.ReasoningTokens, c.TokensPerEvent = 200, bundle
+			r := perftest.Run(t, mock(c, speaking(api)), oneRequest(300))
+			assert.Equal(t, 10*ms, read(t, r, a.TPOT().Max()), "%v, %d to an event", api, bundle)
+		}
+	}
+}
+
+// paced is a target that sends each event 40 ms after the one before, and its ending at once.
+func paced(api perftest.API, events []string, ending ...string) perftest.Simulated {
+	return simulate(onPost(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		for i, e := range slices.Concat(events, ending) {
+			if i < len(events) {
+				time.Sleep(40 * ms)
+			}
+			send(w, "data: "+e+"\n\n")
+		}
+	}), speaking(api))
+}
+
+func TestThinkingWithNoTextAndNoCountCannotPassATPOT(t *testing.T) {
+	const thinking, redacted = `"type":"thinking","thinking":""`, `"type":"redacted_thinking","data":"abcd"`
+	for name, c := range map[string]struct {
+		block, delta, usage string
+		doubted             bool
+	}{
+		"omitted":         {thinking, `"signature":"abcd"`, `250`, true},
+		"redacted":        {redacted, ``, `250`, true},
+		"counted":         {thinking, `"signature":"abcd"`, `400,"output_tokens_details":{"thinking_tokens":150}`, false},
+		"counted as none": {thinking, `"signature":"abcd"`, `250,"output_tokens_details":{"thinking_tokens":0}`, false},
+		"streamed":        {thinking, `"thinking":" hm"`, `250`, false},
+		"no thinking":     {`"type":"text","text":""`, ``, `250`, false},
+	} {
+		events := append([]string{`{"type":"content_block_start","content_block":{` + c.block + `}}`, `{"type":"content_block_delta","delta":{` + c.delta + `}}`},
+			slices.Repeat([]string{`{"type":"content_block_delta","delta":{"text":" word"}}`}, 100)...)
+		r := perftest.Run(t, paced(perftest.Messages, events, `{"type":"message_delta","usage":{"output_tokens":`+c.usage+`}}`, `{"type":"message_stop"}`), oneRequest(400))
+		assert.Equal(t, c.doubted, slices.Contains(r.WarningKinds, metrics.WarningTextless), name)
+		assert.Equal(t, map[bool]metrics.Status{true: metrics.Inconclusive, false: metrics.Pass}[c.doubted], a.TPOT().Max().AtMost(25*ms).Check(r).Status, name)
+		assert.Equal(t, metrics.Pass, a.TPOT().Max().AtMost(41*ms).Check(r).Status, name)
+	}
+}
+
+func TestAReplyThatNeverAnswersGetsAWarning(t *testing.T) {
+	for output, warns := range map[string]bool{
+		`"reasoning_content":"hm"`: true, `"content":"<think>hm"`: true, `"reasoning_content":"hm","content":"\n"`: true,
+		`"reasoning_content":"hm","content":"Yes"`: false, `"reasoning_content":"hm","tool_calls":[{"function":{"name":"f"}}]`: false, `"content":" "`: false,
+	} {
+		for _, body := range []string{`data: {"choices":[{"delta":{` + output + "}}]}\n\n" + endEvents, `{"choices":[{"message":{` + output + `}}]}`} {
+			r := perftest.Run(t, replying(body), oneRequest(1))
+			assert.Equal(t, warns, slices.Contains(r.WarningKinds, metrics.WarningNoAnswer), body)
+		}
+	}
+}
+
+func TestTokensAfterAFinishReasonKeepTheReplyOpen(t *testing.T) {
+	const chunk = `{"candidates":[{"content":{"parts":[{"text":" word"}]},"finishReason":"STOP"}]}`
+	r := perftest.Run(t, paced(perftest.Gemini, slices.Repeat([]string{chunk}, 200)), oneRequest(200))
+	assert.Equal(t, 8*time.Second, read(t, r, a.E2E().Max()))
+
+	noTokens := append([]string{chunk}, slices.Repeat([]string{`{"candidates":[{"finishReason":"STOP"}]}`}, 200)...)
+	r = perftest.Run(t, paced(perftest.Gemini, noTokens), oneRequest(200), anyErrors)
+	assert.Equal(t, metrics.FailureTruncated, r.Requests[0].Failure.Kind)
+}
+
+func TestAServerThatIgnoresDimensionsFails(t *testing.T) {
+	for body, fails := range map[string]bool{
+		`{"dimensions":16}`: true, `{"dimensions":16,"encoding_format":"float"}`: true,
+		`{}`: false, `{"dimensions":2}`: false, `{"dimensions":16,"embedding_type":"binary"}`: false,
+	} {
+		r := perftest.Run(t, replying(`{"data":[{"embedding":[1,2]}]}`, speaking(perftest.Embeddings),
+			func(e *perftest.Endpoint) { assert.NoError(t, json.Unmarshal([]byte(body), &e.Body)) }), oneRequest(1), anyErrors)
+		assert.Equal(t, fails, r.Requests[0].Failure != nil, body)
+	}
+}

@@ -173,3 +173,68 @@ func FuzzSplit(f *testing.F) {
 		require.Equal(t, want, got)
 	})
 }
+
+func TestWhichMessagesOfARequestAreSent(t *testing.T) {
+	const list = `[{"role":"user","content":"a"},{"role":"assistant","content":"b"},{"role":"user","content":"c"},{"role":"assistant","content":"{"}]`
+	const toLast, cut = "user: a | assistant: b | user: c", "; messages left out after the first user turn (fixtures.LastTurn sends them): 2"
+	for _, c := range []struct {
+		content     string
+		o           PromptOptions
+		sent, notes string
+	}{
+		{`{"messages":` + list + `}`, PromptOptions{}, "user: a", cut},
+		{`{"body":{"messages":` + list + `}}`, PromptOptions{}, "user: a", cut},
+		{`{"body":{"messages":` + list + `}}`, PromptOptions{Turns: LastTurn}, toLast, ""},
+		{`{"messages":[{"role":"user","content":"a"},{"role":"assistant","content":"b"}]}`, PromptOptions{}, "user: a", ""},
+		{`{"body":{"input":` + list + `}}`, PromptOptions{}, toLast + " | assistant: {", ""},
+		{`{"modelInput":{"stop_sequences":["x"],"messages":` + list + `}}`, PromptOptions{}, toLast + " | assistant: {", ""},
+		{`{"params":{"messages":` + list + `}}`, PromptOptions{}, toLast + " | assistant: {", ""},
+		{`{"params":{"messages":` + list + `}}`, PromptOptions{Turns: AllTurns}, "user: a | +user: c", ""},
+		{`{"request":{"turns":["a","b"]}}`, PromptOptions{}, "user: a | +user: b", ""},
+		{`{"url":"/v1/embeddings","body":{"input":["a","b"]}}`, PromptOptions{Fields: []string{"input"}}, "user: a | user: b", `; fields not used: "url" (1)`},
+	} {
+		prompts, notes, err := readPrompts(inMemory(c.content), c.o)
+		require.NoError(t, err, c.content)
+		assert.Equal(t, []string{c.sent, c.notes}, append(transcripts(prompts), notes.String()), c.content)
+	}
+}
+
+func TestRowsAndContexts(t *testing.T) {
+	for content, want := range map[string][]string{
+		`{"rows":[{"row_idx":0,"row":{"question":"a","id":1}},{"row_idx":1,"row":{"question":"b"}}]}`: {"user: a", "user: b", `; fields not used: "id" (1), "row_idx" (2)`},
+		`{"rows":[{"prompt":"a","row":3}]}`:                                    {"user: a", `; fields not used: "row" (1)`},
+		`{"input":"","context":"a"} {"input":"b","context":"c"} {"input":"d"}`: {"user: a", "user: c\n\nb", "user: d", ""},
+	} {
+		prompts, notes, err := readPrompts(inMemory(content), PromptOptions{})
+		require.NoError(t, err, content)
+		assert.Equal(t, want, append(transcripts(prompts), notes.String()), content)
+	}
+}
+
+func TestTheSuggestedFieldIsNeverOneOfSeveralObjects(t *testing.T) {
+	for content, ending := range map[string]string{
+		`{"call":{"chat":[{"role":"user","content":"a"}]}}`: `fixtures.PromptFields("call.chat")`,
+		`{"items":[{"ask":"a"},{"ask":"b"}]}`:               "with fixtures.PromptFields",
+		`{"ticket":{"ask":"a"}}`:                            `fixtures.PromptFields("ticket.ask")`,
+	} {
+		_, _, err := readPrompts(inMemory(content), PromptOptions{})
+		assert.True(t, strings.HasSuffix(fmt.Sprint(err), ending), err)
+	}
+}
+
+func TestAnthropicsCacheCountsAreInput(t *testing.T) {
+	const cache = `"cache_read_input_tokens":900,"cache_creation_input_tokens":50,"output_tokens":2`
+	input := func(content string, o TraceOptions) string {
+		return columnOf(readTrace(t, content, o), func(r Row) int { return r.Input })
+	}
+	const log = `{"time_s":0,"usage":{"input_tokens":4,` + cache + `}}`
+	for content, want := range map[string]string{
+		log + `{"time_s":1,"usage":{"input_tokens":0,` + cache + `}}`:                                    "[954 950]",
+		"time_s,usage.input_tokens,usage.cache_read_input_tokens,usage.output_tokens\n0,4,900,2\n1,4,,2": "[904 4]",
+		`{"time_s":0,"usage":{"prompt_tokens":954,` + cache + `}}`:                                       "[954]",
+		`{"time_s":0,"input_tokens":954,"usage":{"input_tokens":4,` + cache + `}}`:                       "[954]",
+	} {
+		assert.Equal(t, want, input(content, TraceOptions{}), content)
+	}
+	assert.Equal(t, "[4]", input(log, TraceOptions{InputColumn: "usage.input_tokens"}))
+}

@@ -19,8 +19,8 @@ var (
 	limitNames   = []string{"maxcompletiontokens", "maxtokens", "maxoutputtokens"}
 	// lengthNames give the length of the reply, which is the limit of a record that has no other.
 	lengthNames = []string{"outputtokens", "outputlength", "outputlen"}
-	// batchNames hold the request in a line of a batch file: OpenAI's, Anthropic's and Gemini's.
-	batchNames = []string{"body", "params", "request"}
+	// batchNames hold the request in a line of a batch file: OpenAI's, Anthropic's, Gemini's and Bedrock's.
+	batchNames = []string{"body", "params", "request", "modelinput"}
 
 	roleNames    = []string{"role", "from"}
 	contentNames = []string{"content", "value", "text", "parts"}
@@ -41,7 +41,7 @@ var shapes = []shape{
 	{key: "instruction", join: []string{"instruction", "input", "context"}}, // Alpaca, Dolly
 	{key: "question", join: []string{"context", "question"}},                // GSM8K
 	{key: "problem"},
-	{key: "input", system: "instructions"}, // OpenAI's Responses API
+	{key: "input", join: []string{"context", "input"}, system: "instructions"},                                  // LongBench, OpenAI's Responses API
 	{key: "contents", list: true, system: "systeminstruction.parts", limit: "generationconfig.maxoutputtokens"}, // Gemini
 }
 
@@ -57,14 +57,16 @@ var (
 		"outputlength", "generatedtokens", "responsetokens", "outputtokens", "completiontokens",
 		"numdecodetokens", "tokensout", "outputlen", "usage.completiontokens", "usage.outputtokens",
 	}
-	partNames = []string{"part", "kind", "traffic"}
+	// cacheNames count the input that Anthropic's usage.input_tokens leaves out.
+	cacheNames = []string{"usage.cachereadinputtokens", "usage.cachecreationinputtokens"}
+	partNames  = []string{"part", "kind", "traffic"}
 
 	// noValue is what exports write in place of an empty cell, in lower case.
 	noValue = []string{"", "null", `\n`, "none", "nan", "na", "n/a", "#n/a", "-"}
 )
 
 // listNames hold the records of a JSON file that is one object, as in {"requests": [...]}.
-var listNames = []string{"requests", "data", "result"}
+var listNames = []string{"requests", "data", "result", "rows"}
 
 // A format is a public kind of trace, whose names imply its units. The zero value is a user's own trace.
 type format struct {

@@ -57,6 +57,10 @@ type Parser struct {
 	done          time.Duration
 	counts        counts
 	timings       Timings
+
+	thought          bool // some block of reasoning began
+	summarySize      Size
+	reasoningSymbols int // in the text up to the end of the reasoning
 }
 
 // A framing is how a body is divided into events.
@@ -78,6 +82,8 @@ type ReadOptions struct {
 	BurstGap time.Duration
 	// Limit is the request's length limit, and Inputs the number of its messages. Either may be 0.
 	Limit, Inputs int
+	// Dimensions, if not 0, is the length that every vector must have.
+	Dimensions int
 	// OnText, if set, is given each piece of text as it is read, and must not keep it. Reading waits for it.
 	OnText func([]byte)
 }
@@ -267,11 +273,17 @@ func (p *Parser) take(c channel, text []byte, at time.Duration, keep bool) {
 	p.textSize.Add(text)
 	p.seen[c].Events++
 	p.seen[c].Bytes += len(text)
+	inline := p.answer.reasoning
 	switch c {
 	case answer:
 		p.answer.AddContent(text, at)
 	case tool:
 		p.answer.AddCall(at)
+	case summary:
+		p.summarySize.Add(text)
+	}
+	if c == reasoning || p.answer.reasoning != inline {
+		p.reasoningSymbols = p.textSize.symbols
 	}
 	if keep {
 		c = min(c, reasoning) // a summary is kept as reasoning
@@ -292,7 +304,7 @@ func (p *Parser) apply(e *event) {
 		}
 		return
 	}
-	p.known = p.known || !e.unknown
+	p.known, p.thought = p.known || !e.unknown, p.thought || e.thinks
 	if len(e.tokens) > 0 {
 		if len(p.tokens) == MaxTokenEvents {
 			p.refuse("the reply", MaxTokenEvents, "token events")
@@ -362,11 +374,12 @@ func (p *Parser) Close(cut error) Reply {
 	r := Reply{
 		Streamed: streamed, Done: p.done,
 		Size: p.textSize, First: p.first.Mark, CachedReported: p.counts.cachedReported,
-		Usage: usage, Hidden: hidden + textless, Textless: textless, Timings: p.timings,
+		Usage: usage.plus(p.counts.aside), Hidden: hidden + textless + p.counts.aside.Output, Textless: textless, Timings: p.timings,
 		UnknownFinish: p.unknownFinish, Err: p.err,
 		Answer: content, Reasoning: string(p.text[reasoning]) + inline, ToolText: string(p.text[tool]),
 	}
 	r.FirstAnswer, r.Answered = p.answer.First()
+	r.HiddenUnknown = p.thought && p.seen[reasoning].Events == 0 && !p.counts.reasoningReported
 	if len(p.tokens) > 0 {
 		r.Tokens = p.tokens
 	}
@@ -415,6 +428,9 @@ func (p *Parser) closePlain(cut error) {
 	if p.vectors = e.vectors; e.vectors > 0 {
 		if p.done = p.at; p.opts.Inputs > 0 && e.vectors != p.opts.Inputs {
 			e.fail(Malformed, fmt.Sprintf("the reply has %s for %s", text.Count(e.vectors, "vector"), text.Count(p.opts.Inputs, "input")))
+		}
+		if want := p.opts.Dimensions; want > 0 && e.dimensions != want {
+			e.fail(Malformed, fmt.Sprintf(`the vectors have a length of %d, but "dimensions" in Endpoint.Body is %d: remove it if the model has only one length`, e.dimensions, want))
 		}
 	}
 	e.finish, e.end = true, true

@@ -28,6 +28,9 @@ func TestWhereTheAnswerBegins(t *testing.T) {
 		"<think>a<</think>|b</think>c":    "<think>a<</think>",
 		"<think>never closed":             "<think>never closed",
 		"<think>a</think>\n":              "<think>a</think>",
+		"<thought>a</think>b</thought>|Y": "<thought>a</think>b</thought>",
+		"|A <thought>a</thought> b":       "",
+		"|<thoughts>a</thought>":          "",
 		"|<thinker>":                      "",
 		"|<th":                            "",
 		"|Models write <think>a</think>.": "",
@@ -85,6 +88,9 @@ func TestWhatTheTotalAndTheCacheCountsMean(t *testing.T) {
 		known + `"total_tokens":145,"cache_read_input_tokens":10,"cache_creation_input_tokens":30`: {140, 10, 5, 0, 30},
 		known + `"prompt_tokens_details":{"cached_tokens":10,"cache_write_tokens":300}`:            {410, 10, 5, 0, 300},
 		known + `"prompt_tokens_details":{"cached_tokens":90,"cache_write_tokens":90}`:             {100, 90, 5, 0, 10},
+		known + `"prompt_tokens_details":{"cache_creation_input_tokens":90}`:                       {100, 0, 5, 0, 90},
+		known + `"total_tokens":105,"reasoning_tokens":3`:                                          {100, 0, 5, 3, 0},
+		known + `"reasoning_tokens":3,"completion_tokens_details":{"reasoning_tokens":3}`:          {100, 0, 5, 3, 0},
 		`"prompt_tokens":100,"total_tokens":105`:                                                   {100, 0, 5, 0, 0},
 		`"total_tokens":105`:                                                                       {},
 	} {
@@ -105,6 +111,11 @@ func TestHiddenTokens(t *testing.T) {
 		"reasoning, a token an event":   {repeat(thought("a"), 20) + word, 21, 20, 0, 0},
 		"reasoning, bundled":            {thought(repeat(" abc", 20)) + word, 31, 30, 0, 0},
 		"a summary":                     {thought(repeat(" abc", 20)) + word, 501, 500, 480, 0},
+		"sums, bundled":                 {repeat(thought("12+34=46, "), 20) + word, 201, 200, 0, 0},
+		"sums in tags":                  {content("<think>") + repeat(content("12+34=46, "), 20) + content("</think>") + word, 203, 202, 0, 0},
+		"Chinese, bundled":              {repeat(thought("先算总数"), 25) + word, 181, 180, 0, 0},
+		"a summary in Chinese":          {repeat(thought("先算总数"), 25) + word, 501, 500, 400, 0},
+		"a summary, then sums":          {thought(repeat(" abc", 20)) + content(repeat("1+", 200)), 900, 500, 480, 0},
 		"reasoning in tags":             {content("<think>") + repeat(word, 18) + content("</think>") + word, 21, 20, 0, 0},
 		"empty tokens":                  {repeat(blank, 9) + word, 10, 0, 9, 9},
 		"empty tokens after the first":  {word + repeat(blank, 9), 10, 0, 0, 0},
@@ -164,4 +175,26 @@ func TestCacheMarks(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(got), mark+`,"content":"","tool_use_id":"2"`)
 	assert.Equal(t, 2, strings.Count(string(got), mark))
+}
+
+func TestASummaryStreamedAtLeastItsWords(t *testing.T) {
+	for text, hidden := range map[string]int{" river": 90, " a river": 80, "s": 90} {
+		r := parse(Responses, nil, strings.Repeat(typed("response.reasoning_summary_text.delta", `,"delta":"`+text+`"`), 10), responseWord,
+			typed("response.completed", `,"response":{"usage":{"output_tokens":101,"output_tokens_details":{"reasoning_tokens":100}}}`))
+		assert.Equal(t, hidden, r.Hidden, text)
+	}
+}
+
+func TestIterationsThatTheTotalsLeaveOut(t *testing.T) {
+	for kind, want := range map[string]Usage{
+		"compaction": {1060, 40, 35, 30, 20}, "advisor_message": {1060, 40, 35, 30, 20}, "message": {100, 0, 5, 0, 0},
+	} {
+		sent := `"usage":{"input_tokens":100,"output_tokens":5,"iterations":[{"type":"message","input_tokens":100,"output_tokens":5},{"type":"` + kind +
+			`","input_tokens":900,"cache_read_input_tokens":40,"cache_creation_input_tokens":20,"output_tokens":30}]}`
+		streamed := typed("content_block_delta", `,"delta":{"text":"a"}`) + typed("message_delta", ","+sent) + typed("message_stop", ","+sent)
+		for _, body := range []string{streamed, `{"content":[{"text":"a"}],` + sent + `}`} {
+			r := parse(Messages, nil, body)
+			assert.Equal(t, []any{want, want.Reasoning}, []any{r.Usage, r.Hidden}, body)
+		}
+	}
 }
