@@ -96,7 +96,7 @@ func TestGatewayOnTheTwin(t *testing.T) {
 		perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
 			model := perftest.Serve(t, mockserver.New(twin))
 			return perftest.Serve(t, gateway.New(model.URL, model.Client, gateway.HeaderTimeout(timeout)))
-		}), traffic(12), slo)
+		}), traffic(12), slo, assertions.NoWarnings())
 	}
 	errorRate(10*time.Second, assertions.ErrorRate().AtMost(0))
 	errorRate(time.Second, assertions.ErrorRate().AtLeast(0.1)) // ample for one user, and too short here

@@ -97,6 +97,7 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 		"drops the last":                       "framing",
 		"drops every fifth":                    "framing",
 		"stops early":                          "framing",
+		"line breaks not escaped":              "framing",
 		"trims":                                "framing",
 		"doubles":                              "framing",
 		"slot lost on hang-up":                 "recovery",
@@ -110,6 +111,22 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 			assert.Equal(t, want, strings.Join(names, " "), messages)
 		})
 	}
+}
+
+type oneQuestion struct{}
+
+func (oneQuestion) Next(perftest.Draw) (perftest.Request, error) {
+	return questions{}.Next(perftest.Draw{})
+}
+
+func TestUsersWhoAskTheSameMayGetTheSameText(t *testing.T) {
+	a := auditorOf(serviceWith())
+	a.Workload = oneQuestion{}
+	a.Script = func(mockserver.Request) mockserver.Reply {
+		return mockserver.Reply{Text: strings.Repeat("the same answer ", 5)}
+	}
+	names, messages := findings(t, a)
+	assert.Empty(t, names, messages)
 }
 
 func TestAFaultThatWasNotReachedIsNoPass(t *testing.T) {

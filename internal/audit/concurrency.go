@@ -17,9 +17,20 @@ const tolerance = 250 * time.Millisecond
 // slowerThan reports whether v took clearly longer than another visit.
 func (v *visit) slowerThan(other *visit) bool { return v.took() > other.took()+tolerance }
 
-// quotesOneOf reports whether the user got the whole text of one of the calls.
-func (v *visit) quotesOneOf(calls []call) bool {
-	return slices.ContainsFunc(calls, func(c call) bool { return c.finished && c.text.isIn(&v.text) })
+// quoted lists the calls whose whole text the user got.
+func (v *visit) quoted(calls []call) []call {
+	return slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return !c.finished || !c.text.isIn(&v.text) })
+}
+
+// lacksOwnText reports whether a user missed the text of a call that the same user gets alone.
+func (v *visit) lacksOwnText(alone *visit, calls []call) bool {
+	return slices.ContainsFunc(alone.quoted(alone.calls), func(want call) bool {
+		own := slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return c.body != want.body })
+		if len(own) == 0 { // the body holds something like an id
+			own = calls
+		}
+		return len(v.quoted(own)) == 0
+	})
 }
 
 // sharedLock is the finding for a trial that is stuck only when there are several users.
@@ -43,11 +54,15 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 	} else if err != nil {
 		return finding{}, err
 	}
-	// Prompts may differ in the work that they need, so a user who was slow is tried again alone.
+	heard := map[string]int{}
+	for _, v := range crowd {
+		heard[string(v.text.text)]++
+	}
+	// Prompts may differ in the work that they need, or be the same, so a user who looks wronged is tried again alone.
 	slices.SortStableFunc(users, func(x, y user) int { return cmp.Compare(crowd[y.prompt].took(), crowd[x.prompt].took()) })
 	for _, u := range users {
 		v := crowd[u.prompt]
-		mixed := v.succeeded() && a.answer.text.isIn(&a.healthy.text) && !v.quotesOneOf(calls)
+		mixed := v.succeeded() && a.answer.text.isIn(&a.healthy.text) && (len(v.quoted(calls)) == 0 || heard[string(v.text.text)] > 1)
 		if v.succeeded() && !v.slowerThan(a.healthy) && !mixed {
 			continue
 		}
@@ -56,8 +71,8 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 			return finding{}, err
 		case !alone.succeeded():
 			return undecided(alone, "the workload's request %d fails even alone, on a healthy model", u.prompt), nil
-		case mixed && alone.quotesOneOf(alone.calls):
-			return failed(nil, "with %d users at once, one got text that no call of the model sent in that order, though alone it gets its answer whole", a.Users), nil
+		case mixed && v.lacksOwnText(alone, calls):
+			return failed(nil, "with %d users at once, one got text that was not the answer to its own request, though alone it gets that whole", a.Users), nil
 		case !v.succeeded() || v.slowerThan(alone):
 			v.calls = slices.DeleteFunc(slices.Clone(calls), func(c call) bool {
 				return !slices.ContainsFunc(alone.calls, func(own call) bool { return own.body == c.body })

@@ -83,14 +83,31 @@ func (a *auditor) framing(t testing.TB) (finding, error) {
 			return failed(v, "a valid reply with %s reached the user with text lost or damaged", variant.what), nil
 		}
 	}
+	return a.lineBreaks(t, control)
+}
+
+// lineBreaks finds a service that puts a token in an event as it is, where a line break ends the event's data.
+func (a *auditor) lineBreaks(t testing.TB, control *visit) (finding, error) {
+	if plainWords.Match(a.answer.text.text) { // a line break would spoil JSON
+		v, err := a.visit(t, func(*trial) user {
+			return user{plan: treating(a.answer.covers, treatment{rewrite: lengthen(`\n` + accent)})}
+		})
+		if err != nil {
+			return finding{}, err
+		} else if !v.succeeded() || v.accents() != control.accents() {
+			return failed(v, "a valid reply with line breaks in its tokens reached the user with text lost or damaged"), nil
+		}
+	}
 	return passed("split bytes, keep-alives and a large event left the text whole"), nil
 }
+
+func (v *visit) accents() int { return bytes.Count(v.text.text, []byte(accent)) }
 
 // hasTextOf reports whether the user got as much as in another visit. With several calls, the words themselves may differ.
 func (v *visit) hasTextOf(control *visit) bool {
 	got, want := &v.text, &control.text
 	return slices.ContainsFunc(v.treated(), func(c call) bool { return c.finished }) &&
-		got.words() == want.words() && bytes.Count(got.text, []byte(accent)) == bytes.Count(want.text, []byte(accent)) &&
+		got.words() == want.words() && v.accents() == control.accents() &&
 		(len(v.calls) > 1 || len(got.text) == len(want.text))
 }
 

@@ -40,6 +40,9 @@ func (s *service) has(trait string) bool { return slices.Contains(s.traits, trai
 func serviceWith(traits ...string) func(testing.TB, perftest.Endpoint) perftest.Endpoint {
 	return func(t testing.TB, model perftest.Endpoint) perftest.Endpoint {
 		s := &service{model: model, traits: traits, slots: make(chan struct{}, 24), writer: make(chan struct{}, 1)}
+		if s.has("slot lost on error") { // enough to last through the check of leaks
+			s.slots = make(chan struct{}, 100)
+		}
 		if s.has("eight slots") {
 			s.slots = make(chan struct{}, 8)
 		}
@@ -111,6 +114,9 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			text = " " + strings.Repeat("z", len(text))
 		}
 		quoted, _ := json.Marshal(text)
+		if s.has("line breaks not escaped") {
+			quoted = bytes.ReplaceAll(quoted, []byte(`\n`), []byte("\"\n\""))
+		}
 		writing.Lock()
 		defer writing.Unlock()
 		fmt.Fprintf(w, "data: %s\n\n", quoted)

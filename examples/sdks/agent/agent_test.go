@@ -60,7 +60,7 @@ func gate(t testing.TB, service servicetest.Service) {
 		assertions.TTFT().Min().AtLeast(time.Second), // the tools did run
 		assertions.TTFT().Max().AtMost(1500*ms),      // and side by side
 		assertions.Stall().Max().AtMost(20*ms),
-		assertions.UpstreamCallsPerRequest().AtMost(2))
+		assertions.UpstreamCallsPerRequest().AtMost(2), assertions.NoWarnings())
 }
 
 func TestGate(t *testing.T) { gate(t, service) }

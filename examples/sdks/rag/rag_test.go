@@ -48,7 +48,7 @@ func gate(t testing.TB, service servicetest.Service) {
 		assertions.TTFT().Max().AtMost(400*ms), // the embedding, and then the first token
 		assertions.Stall().Max().AtMost(20*ms),
 		assertions.UpstreamCallsPerRequest().AtMost(2),
-		assertions.CostPerRequest().AtMost(0.0007))
+		assertions.CostPerRequest().AtMost(0.0007), assertions.NoWarnings())
 }
 
 func TestGate(t *testing.T) { gate(t, service) }
