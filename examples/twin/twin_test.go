@@ -16,6 +16,7 @@ import (
 	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // This file is a twin of llama.cpp with the tiny model, as examples/live/llamacpp.sh starts it.
@@ -96,7 +97,7 @@ func TestGatewayOnTheTwin(t *testing.T) {
 		perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
 			model := perftest.Serve(t, mockserver.New(twin))
 			return perftest.Serve(t, gateway.New(model.URL, model.Client, gateway.HeaderTimeout(timeout)))
-		}), traffic(12), slo, assertions.NoWarnings())
+		}), traffic(12), slo, assertions.NoWarnings(metrics.WarningReversedSLO))
 	}
 	errorRate(10*time.Second, assertions.ErrorRate().AtMost(0))
 	errorRate(time.Second, assertions.ErrorRate().AtLeast(0.1)) // ample for one user, and too short here

@@ -95,7 +95,7 @@ func gate(t testing.TB, service servicetest.Service) {
 	}), perftest.Scenario{Load: perftest.Users(5).Think(5 * time.Second), Workload: threeTurns, Requests: 30},
 		assertions.TTFT().Max().AtMost(200*ms),
 		assertions.Stall().Max().AtMost(20*ms),
-		assertions.UpstreamCallsPerRequest().AtMost(1))
+		assertions.UpstreamCallsPerRequest().AtMost(1), assertions.NoWarnings())
 }
 
 func TestGate(t *testing.T) { gate(t, service) }
