@@ -145,7 +145,9 @@ func (w *serverWatch) finish(ctx context.Context, r *metrics.Result) {
 	r.ServerState = w.history.End(end, after)
 
 	var err error
-	if w.before == nil || after == nil {
+	if restart := r.ServerState.Problem; restart != "" {
+		err = errors.New(restart)
+	} else if w.before == nil || after == nil {
 		err = w.firstErr
 	} else if err = w.addMeans(r, after); err == nil && w.failed > 0 {
 		measure.Warn(r, measure.Warningf(metrics.WarningServerMetrics,
@@ -176,6 +178,8 @@ func (w *serverWatch) addMeans(r *metrics.Result, page []byte) error {
 	switch {
 	case errors.Is(err, servermetrics.ErrOtherServer) && slices.ContainsFunc(w.needed, func(m *measure.Metric) bool { return m.Func == "" }):
 		return nil // any page will do for a metric that the user named
+	case errors.Is(err, servermetrics.ErrRestarted):
+		r.ServerState.Problem = err.Error()
 	case errors.Is(err, servermetrics.ErrNoRequests) && after.CountsRequests():
 		// An idle server has no queue and no preemptions, and must not pass for the one that answered.
 		if running, _ := measure.ServerRunning.Stat(measure.Max).Of(r); running.X == 0 {

@@ -19,9 +19,16 @@ const (
 	promptSeconds = "prompt_seconds_total"
 	outputSeconds = "tokens_predicted_seconds_total"
 	outputTokens  = "tokens_predicted_total"
-
-	restarted = "it restarted during the run, or the URL reaches more than one replica: give one replica's /metrics"
 )
+
+// ErrRestarted is the error for pages that cannot all be from one process.
+var ErrRestarted = errors.New("it restarted during the run, or the URL reaches more than one replica: give one replica's /metrics")
+
+var errStartTime = fmt.Errorf("the server's start time changed, so %w", ErrRestarted)
+
+func wentDown(counter string) error {
+	return fmt.Errorf("the server's counter %s went down, so %w", counter, ErrRestarted)
+}
 
 // ErrNoRequests is the error for a page that did not count the run's requests.
 var ErrNoRequests = errors.New("the server's metrics show no request during the run: give the /metrics of the server that answered")
@@ -98,14 +105,14 @@ func Change(before, after Snapshot, requests int) (*metrics.ServerMetrics, error
 func growth(before, after Snapshot) (map[string]float64, error) {
 	switch {
 	case before.engine != after.engine:
-		return nil, fmt.Errorf("the server's metrics changed from %q to %q, so %s", before.engine, after.engine, restarted)
+		return nil, fmt.Errorf("the server's metrics changed from %q to %q, so %w", before.engine, after.engine, ErrRestarted)
 	case before.started != 0 && after.started != 0 && math.Abs(before.started-after.started) > 1:
-		return nil, errors.New("the server's start time changed, so " + restarted)
+		return nil, errStartTime
 	}
 	for _, name := range slices.Sorted(maps.Keys(before.values)) {
 		for labels, was := range before.values[name] {
 			if after.values[name][labels] < was {
-				return nil, fmt.Errorf("the server's counter %s:%s went down, so %s", before.engine, name, restarted)
+				return nil, wentDown(before.engine + ":" + name)
 			}
 		}
 	}

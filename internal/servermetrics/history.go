@@ -1,7 +1,6 @@
 package servermetrics
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -54,8 +53,7 @@ type History struct {
 	// last is the moment of the previous read, and missed counts the reads before any that succeeded.
 	last    time.Duration
 	missed  int
-	started float64
-	problem string
+	restart restartWatch
 }
 
 // NewHistory returns an empty History. named maps the valid selectors that SLOs need to whether each is a counter.
@@ -110,7 +108,10 @@ func (h *History) Add(at time.Duration, body []byte) {
 // End takes the page from after the run, or nil, and returns what is known of the run.
 func (h *History) End(at time.Duration, body []byte) *metrics.ServerState {
 	p := h.read(body)
-	state := &metrics.ServerState{Problem: h.problem}
+	state := new(metrics.ServerState)
+	if err := h.restart.err; err != nil {
+		state.Problem = err.Error()
+	}
 	for _, name := range slices.Sorted(maps.Keys(h.tracks)) {
 		t := h.tracks[name]
 		if values, _ := t.find(p); t.Counter {
@@ -126,12 +127,7 @@ func (h *History) End(at time.Duration, body []byte) *metrics.ServerState {
 // read parses a page. The first that has anything decides which other series are kept.
 func (h *History) read(body []byte) page {
 	p := readPage(body)
-	if v := p.matching(Selector{name: "process_start_time_seconds"}); v != nil {
-		if h.started = cmp.Or(h.started, v[0].value); math.Abs(v[0].value-h.started) > 1 {
-			h.problem = "the server's start time changed, so " + restarted
-		}
-	}
-	if h.unnamed > 0 {
+	if h.restart.see(p); h.unnamed > 0 {
 		return p
 	}
 	if len(p.values) == 0 {
@@ -221,7 +217,7 @@ func (t *track) count(values []labelled) (increase float64) {
 	}
 	for labels, was := range t.counts {
 		if now[labels] < was {
-			t.Problem = fmt.Sprintf("the server's counter of %s went down, so %s", t.Name, restarted)
+			t.Problem = wentDown("of " + t.Name).Error()
 		}
 	}
 	for _, labels := range slices.Sorted(maps.Keys(now)) {

@@ -85,6 +85,23 @@ func TestWhatIsNotReadIsNotZero(t *testing.T) {
 	assert.Contains(t, state.Problem, "start time changed")
 }
 
+func TestACounterThatGoesDownIsARestart(t *testing.T) {
+	for _, name := range []string{"c_total", "vllm:time_to_first_token_seconds_count"} {
+		state, _ := fold(nil, nil, name+" 5", "", name+" 1", name+" 9")
+		assert.Contains(t, state.Problem, name+" went down")
+	}
+	for name, pages := range map[string][]string{
+		"a gauge":                  {"# TYPE g_total gauge\ng_total 5", "# TYPE g_total gauge\ng_total 1"},
+		"a gauge with no type":     {"open_count 5", "open_count 1"},
+		"an average":               {"# TYPE per_decode counter\nper_decode 5", "# TYPE per_decode counter\nper_decode 1"},
+		"a label set that expires": {"c_total{a=\"1\"} 5\nc_total{a=\"2\"} 1", `c_total{a="2"} 2`},
+		"a value that is lost":     {"c_total 5", "c_total NaN", "c_total 5"},
+	} {
+		state, _ := fold(nil, nil, pages...)
+		assert.Empty(t, state.Problem, name)
+	}
+}
+
 func TestALongRunKeepsFewPointsAndEveryPeak(t *testing.T) {
 	const seconds = 20_000
 	pages := make([]string, seconds)
