@@ -24,7 +24,7 @@ import (
 // A goFile is a test's body as it is written, and the packages that it has used.
 type goFile struct {
 	strings.Builder
-	usesTime bool
+	usesTime, usesMetrics bool
 }
 
 func (g *goFile) line(format string, args ...any) { fmt.Fprintf(g, format+"\n", args...) }
@@ -42,6 +42,10 @@ func (f *runFlags) writeTest(to io.Writer, scenarios []engine.Scenario) error {
 		slos = ", slos..."
 		g.line("slos := []perftest.SLO{")
 		for _, slo := range f.slos {
+			if t, ok := slo.(judge.Threshold); ok {
+				t.Stat.Part = f.endpoint.Redact(t.Stat.Part)
+				slo = t
+			}
 			g.line("%s,", g.slo(slo))
 		}
 		g.line("}")
@@ -58,7 +62,7 @@ func (f *runFlags) writeTest(to io.Writer, scenarios []engine.Scenario) error {
 	}
 
 	const module = `"github.com/streamslo/streamslo/`
-	imports := []string{`"testing"`, when(g.usesTime, `"time"`), "\n" + when(slos != "", module+`assertions"`), module + `fixtures"`, module + `perftest"`}
+	imports := []string{`"testing"`, when(g.usesTime, `"time"`), "\n" + when(slos != "", module+`assertions"`), module + `fixtures"`, module + `perftest"`, when(g.usesMetrics, module+`perftest/metrics"`)}
 	source, err := format.Source(fmt.Appendf(nil, "package perf_test\n\nimport (\n%s\n)\n\n"+
 		"// TestServer is skipped until it has a server. Run it with:\n//\n//\t%s\nfunc TestServer(t *testing.T) {\n%s}\n",
 		strings.Join(slices.DeleteFunc(imports, func(s string) bool { return s == "" }), "\n"), f.testCommand(), g.String()))
@@ -71,8 +75,8 @@ func (f *runFlags) writeTest(to io.Writer, scenarios []engine.Scenario) error {
 // checkForTest finds the mistakes that the test would meet whatever its environment. That may yet give it a price.
 func (f *runFlags) checkForTest(scenarios []engine.Scenario) error {
 	e := f.endpoint
-	price := cmp.Or(e.Price, metrics.Price{InputPerMtok: 1})
-	errs := []error{measure.ValidPrice(price), budget.Validate("Endpoint.Budget", e.Budget, price), judge.Validate(f.slos, scenarios[0].Describe(), measure.Billing{Price: price})}
+	e.Price = cmp.Or(e.Price, metrics.Price{InputPerMtok: 1})
+	errs := []error{measure.ValidPrice(e.Price), budget.Validate("Endpoint.Budget", e.Budget, e.Price), judge.Validate(f.slos, e.Setting(scenarios[0]))}
 	for _, s := range scenarios {
 		errs = append(errs, s.Validate())
 	}
@@ -190,7 +194,7 @@ func (g *goFile) slo(slo judge.SLO) string {
 	if n, ok := slo.(judge.NoWarnings); ok {
 		var kinds []string
 		for _, kind := range n.Except {
-			kinds = append(kinds, strconv.Quote(string(kind)))
+			kinds, g.usesMetrics = append(kinds, judge.ConstantName(kind)), true
 		}
 		return "assertions.NoWarnings(" + strings.Join(kinds, ", ") + ")"
 	}

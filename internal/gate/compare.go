@@ -91,10 +91,10 @@ func (c *comparison) looks(pair Pair) ([]int, error) {
 	}
 }
 
-func (c *comparison) fits(p measure.Billing) error {
+func (c *comparison) fits(e *Endpoint) error {
 	var errs []error
 	for _, d := range c.slos {
-		errs = append(errs, d.Validate(c.scenario.Describe(), p))
+		errs = append(errs, d.Validate(e.Setting(c.scenario)))
 	}
 	return errors.Join(errs...)
 }

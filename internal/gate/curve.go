@@ -27,6 +27,7 @@ func (g *Gate) OpenCurve(ctx context.Context, t Target, s engine.Scenario, loads
 			return nil, err
 		}
 	}
+	s.Load = loads[0]
 	g.Test.Curve = g.Test.Name + " " + rand.Text()[:8]
 	return g.Open(ctx, t, s, slos)
 }

@@ -1,11 +1,15 @@
 package gate
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"maps"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -111,7 +115,7 @@ func (e *Endpoint) addSecrets(s *client.Secrets) {
 // Describe returns what a Result keeps of the endpoint, with no secrets.
 func (e *Endpoint) Describe() metrics.Target {
 	safe := e.redactor().Safe
-	d := metrics.Target{Model: safe(e.Model), API: APIName(e.API)}
+	d := metrics.Target{Model: safe(e.Model), API: APIName(e.API), Body: describeBody(e.Body, safe)}
 	if measure.ValidPrice(e.Price) == nil && len(e.upstreams()) == 0 {
 		d.Price = e.Price
 	}
@@ -125,6 +129,20 @@ func (e *Endpoint) Describe() metrics.Target {
 		d.URL = safe(u.Scheme + "://" + u.Host + u.Path)
 	}
 	return d
+}
+
+// describeBody tells bodies apart without keeping their text, which may be a prompt.
+func describeBody(body map[string]any, safe func(string) string) string {
+	var fields []string
+	for _, name := range slices.Sorted(maps.Keys(body)) {
+		encoded, _ := json.Marshal(body[name]) // one that does not encode is refused
+		value := safe(string(encoded))
+		if strings.Contains(value, `"`) || len(value) > 24 {
+			value = fmt.Sprintf("#%08x", crc32.ChecksumIEEE([]byte(value)))
+		}
+		fields = append(fields, safe(name)+"="+value)
+	}
+	return strings.Join(fields, ", ")
 }
 
 // ParseURL never quotes a bad URL: with its parts unknown, a key in it could not be hidden.

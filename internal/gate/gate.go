@@ -136,16 +136,24 @@ func (session *Session) decider(s engine.Scenario) *judge.Decider {
 func (g *Gate) judge(r *metrics.Result, slos []judge.SLO) *metrics.Result {
 	r.Test = g.Test
 	if g.Env.Update {
-		return updateBaselines(r, slos)
+		r = updateBaselines(r, slos)
+	} else {
+		r = judge.All(r, slos)
 	}
-	return judge.All(r, slos)
+	safe := g.Redacted(r)
+	r.Verdicts, r.Warnings = safe.Verdicts, safe.Warnings
+	return r
 }
 
 // Refusal is the result of a call whose input was refused. It is published too, so that a summary cannot miss it.
 // message is err's distinct lines, safe for a terminal.
 func (g *Gate) Refusal(s engine.Scenario, err error) (r *metrics.Result, message string) {
 	var lines []string
+	hide := g.hider()
 	for line := range strings.SplitSeq(err.Error(), "\n") {
+		for _, name := range slices.Concat(s.Parts, s.Load.StageNames()) {
+			line = strings.ReplaceAll(line, name, hide(name))
+		}
 		if line = text.Clean(line); !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
@@ -160,6 +168,15 @@ func (g *Gate) Refusal(s engine.Scenario, err error) (r *metrics.Result, message
 // Publish writes r wherever the environment asks, and to moreDirs. It returns the paths of the pages.
 // curve is the sweep or search that r is in, or nil.
 func (g *Gate) Publish(r *metrics.Result, curve []*metrics.Result, moreDirs ...string) (pages []string, err error) {
+	if safe := g.Redacted(r); safe != r {
+		curve = changed(curve, func(step **metrics.Result) {
+			if *step == r {
+				*step = safe
+			}
+		})
+		r = safe
+	}
+	curve = changed(curve, func(step **metrics.Result) { *step = g.Redacted(*step) })
 	var errs []error
 	for _, dir := range append([]string{g.Env.ReportDir}, moreDirs...) {
 		if dir == "" {

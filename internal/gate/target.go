@@ -10,7 +10,6 @@ import (
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
-	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/shard"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -27,13 +26,18 @@ type Target struct {
 // A RunFunc makes one run on an endpoint.
 type RunFunc func(context.Context, Endpoint, engine.Clock) (*metrics.Result, error)
 
-// A fitFunc reports SLOs that no run could pass at this price.
-type fitFunc func(measure.Billing) error
+// A fitFunc reports SLOs that no run could pass on this endpoint.
+type fitFunc func(*Endpoint) error
 
-func fitsAny(measure.Billing) error { return nil }
+func fitsAny(*Endpoint) error { return nil }
 
 func fitsSLOs(s engine.Scenario, slos []judge.SLO) fitFunc {
-	return func(p measure.Billing) error { return judge.Validate(slos, s.Describe(), p) }
+	return func(e *Endpoint) error { return judge.Validate(slos, e.Setting(s)) }
+}
+
+// Setting is what SLOs are checked against before s runs on e.
+func (e *Endpoint) Setting(s engine.Scenario) judge.Setting {
+	return judge.Setting{Scenario: s.Describe(), Billing: e.billing(), API: e.Describe().API, Parts: s.Parts}
 }
 
 // A target is a Target that has been checked, with what its runs share.
@@ -70,7 +74,7 @@ func (g *Gate) check(s engine.Scenario, fits fitFunc, targets ...Target) error {
 		if e.EnvBudget == nil && (e.live() || e.Backend != nil && !g.Virtual) {
 			e.EnvBudget, budgetErr = g.Env.budget, g.Env.budgetErr
 		}
-		switch err := errors.Join(e.validate(), fits(e.billing()), budgetErr, g.checkMetered(e)); {
+		switch err := errors.Join(e.validate(), fits(e), budgetErr, g.checkMetered(e)); {
 		case err != nil:
 			return err
 		case g.Virtual && (e.Live || e.liveUpstream() || !e.inMemory()):
@@ -139,7 +143,8 @@ func (t *target) run(ctx context.Context, s engine.Scenario, o runOptions) (r *m
 		r, err = t.execute(ctx, t.conn, s, o)
 	} else {
 		r, err = t.simulate(ctx, func(ctx context.Context, e Endpoint, clock engine.Clock) (*metrics.Result, error) {
-			if err := errors.Join(e.validate(), t.fits(e.billing())); err != nil {
+			t.gate.noteEndpoints(Target{Endpoint: &e})
+			if err := errors.Join(e.validate(), t.fits(&e)); err != nil {
 				return nil, err
 			}
 			conn, err := connect(ctx, e, clock)

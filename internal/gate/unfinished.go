@@ -36,10 +36,14 @@ func (g *Gate) holdPlace(s engine.Scenario) error {
 		Test: g.Test, Scenario: g.describe(s), Started: time.Now().UTC(), Virtual: p.virtual,
 		Incomplete: "the run never finished: its process was killed or crashed, or is still running", IncompleteReason: metrics.IncompleteUnfinished,
 	}
-	r.Test.Curve = ""
+	r = g.Redacted(r)
+	named := *r
+	if r.Test.Curve != "" { // one file stands for each load in turn
+		r.Test.Curve, named.Scenario.Load = "", ""
+	}
 	about := [2]string{r.Test.Name, r.Scenario.Load}
 	if p.file == "" {
-		p.file = "unfinished-" + report.FileName(r) + ".json"
+		p.file = "unfinished-" + report.FileName(&named) + ".json"
 	} else if about == p.about {
 		return nil
 	}

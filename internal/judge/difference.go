@@ -19,9 +19,9 @@ type Difference struct {
 	Relative  bool
 }
 
-// Validate reports a Difference that no run of this scenario could pass.
-func (d Difference) Validate(sc metrics.Scenario, billing measure.Billing) error {
-	err := d.Stat.ValidFor(sc, billing)
+// Validate reports a Difference that no run in this setting could pass.
+func (d Difference) Validate(in Setting) error {
+	err := in.gives(d.Stat)
 	switch {
 	case err != nil:
 	case d.Relative:

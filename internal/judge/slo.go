@@ -86,8 +86,24 @@ func builtIn(slo SLO) Handle {
 	return embedded(slo)
 }
 
-// Validate reports, before anything is sent, an SLO that no run of this scenario could pass.
-func Validate[S SLO](slos []S, sc metrics.Scenario, billing measure.Billing) error {
+// A Setting is what is known of a run before anything is sent.
+type Setting struct {
+	Scenario metrics.Scenario
+	Billing  measure.Billing
+	API      string
+	// Parts are the workload's, or nil if it does not say.
+	Parts []string
+}
+
+func (in Setting) gives(s measure.Stat) error {
+	if err := s.ValidFor(in.Scenario, in.Billing); err != nil {
+		return err
+	}
+	return s.ValidOn(in.API, in.Parts)
+}
+
+// Validate reports an SLO that no run in this setting could pass.
+func Validate[S SLO](slos []S, in Setting) error {
 	var errs []error
 	for i, slo := range slos {
 		var stat measure.Stat
@@ -104,7 +120,7 @@ func Validate[S SLO](slos []S, sc metrics.Scenario, billing measure.Billing) err
 			continue
 		}
 		if err == nil {
-			err = stat.ValidFor(sc, billing)
+			err = in.gives(stat)
 		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("SLO %s: %w", stat.Name(), err))

@@ -101,8 +101,23 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	if v.Status == metrics.Fail {
 		addDetail(&v, t.connectionShare(window))
 	}
-	addCaveats(&v, r, s, val)
+	if addCaveats(&v, r, s, val); v.Status == metrics.Fail && t.AtLeast && s.Metric.Rate() {
+		addDetail(&v, edgeOfRun(r, val))
+	}
 	return v
+}
+
+// edgeOfRun explains a worst window in which even a healthy server delivers little.
+func edgeOfRun(r *metrics.Result, val measure.Value) string {
+	const remedy = ": use a longer window, or leave it out with Stage"
+	switch start, end := measure.AtEdges(r, val.From, val.To); {
+	case val.To <= val.From || start == end:
+		return ""
+	case start:
+		return "that is the run's start, which includes the wait for the first tokens" + remedy
+	default:
+		return "that is the run's end, when no more requests were being sent" + remedy
+	}
 }
 
 // connectionShare says how much of a latency that is too high was the wait for a connection, if that is much.

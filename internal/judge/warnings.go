@@ -22,7 +22,7 @@ func (n NoWarnings) Check(r *metrics.Result) metrics.Verdict {
 	found := slices.DeleteFunc(measure.Warnings(r), func(w measure.Warning) bool { return slices.Contains(n.Except, w.Kind) })
 	var names []string
 	for _, w := range found {
-		if name := constantName(w.Kind); w.Kind != "" && !slices.Contains(names, name) {
+		if name := ConstantName(w.Kind); w.Kind != "" && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -42,8 +42,18 @@ func (n NoWarnings) Check(r *metrics.Result) metrics.Verdict {
 	return v
 }
 
-// constantName gives "metrics.WarningShortOutput" for "short-output".
-func constantName(kind metrics.WarningKind) string {
+// WarningKinds lists them all.
+var WarningKinds = []metrics.WarningKind{
+	metrics.WarningLongOutput, metrics.WarningShortOutput, metrics.WarningBlankOutput, metrics.WarningTextless, metrics.WarningFinishReason,
+	metrics.WarningUndercounted, metrics.WarningBuffered, metrics.WarningCachedPrompts, metrics.WarningLongInput, metrics.WarningShortInput,
+	metrics.WarningEstimated, metrics.WarningBundled, metrics.WarningResent, metrics.WarningLoad, metrics.WarningOverload,
+	metrics.WarningReversedSLO, metrics.WarningVacuousSLO, metrics.WarningWarmupFailed, metrics.WarningNotCancelled, metrics.WarningPrice,
+	metrics.WarningEarlyStop, metrics.WarningClustered, metrics.WarningSlowGenerator, metrics.WarningColdServer, metrics.WarningModel,
+	metrics.WarningServerMetrics, metrics.WarningUnreachable, metrics.WarningClockSkew,
+}
+
+// ConstantName gives "metrics.WarningShortOutput" for "short-output".
+func ConstantName(kind metrics.WarningKind) string {
 	name := "metrics.Warning"
 	for word := range strings.FieldsFuncSeq(string(kind), func(r rune) bool { return r == '-' }) {
 		name += strings.ToUpper(word[:1]) + word[1:]

@@ -65,7 +65,7 @@ func TestWhatCannotHaveAWindowIsRefused(t *testing.T) {
 		"use Stall or TPOT":        inWindow(Threshold{Stat: measure.ITL.P(99)}, time.Minute),
 		"belongs to the whole run": inWindow(Threshold{Stat: measure.CostPerMtokOut.Stat(measure.Total)}, time.Minute),
 	} {
-		assert.ErrorContains(t, Validate([]Threshold{slo}, metrics.Scenario{}, measure.Billing{Price: metrics.Price{PerHour: 1}}), want)
+		assert.ErrorContains(t, Validate([]Threshold{slo}, Setting{Billing: measure.Billing{Price: metrics.Price{PerHour: 1}}}), want)
 	}
 }
 
@@ -101,4 +101,16 @@ func TestALateGeneratorDoesNotFailAWindow(t *testing.T) {
 	assert.Equal(t, metrics.Fail, rate.Check(r).Status)
 	r.Generator = metrics.Generator{Paused: 5 * time.Second, LongestPause: 5 * time.Second}
 	assert.Equal(t, metrics.ReasonSlowGenerator, rate.Check(r).Reason)
+}
+
+func TestAThroughputsWorstWindowSaysWhenItIsTheRunsStartOrEnd(t *testing.T) {
+	rate := Threshold{Stat: measure.RequestRate.Stat(measure.Total).WorstWindow(5 * time.Second), Limit: 0.9, AtLeast: true}
+	assert.Contains(t, rate.Check(runOf(times(60, 3*time.Second)...)).Detail, "that is the run's start")
+	assert.Contains(t, rate.Check(runOf(slices.Concat(times(59, ms), times(1, 20*time.Second))...)).Detail, "that is the run's end")
+
+	stalled := runOf(times(60, ms)...)
+	stalled.Requests = slices.Delete(stalled.Requests, 30, 35)
+	v := rate.Check(stalled)
+	assert.Equal(t, metrics.Fail, v.Status)
+	assert.NotContains(t, v.Detail, "that is")
 }

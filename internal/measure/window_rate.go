@@ -103,3 +103,13 @@ func (sc *scope) worstRate(counts []progress) float64 {
 	}
 	return sum * 1e9 / float64(sc.to-sc.from)
 }
+
+// AtEdges reports whether a window begins before the run's first token, and whether it ends after its last request was due.
+func AtEdges(r *metrics.Result, from, to time.Duration) (start, end bool) {
+	start, end = true, true
+	for i := range r.Requests {
+		q := &r.Requests[i]
+		start, end = start && from < streamStart(q), end && to > q.Due
+	}
+	return start, end
+}

@@ -113,6 +113,8 @@ type Target struct {
 	Model string `json:"model,omitempty"`
 	API   string `json:"api"`
 	Price Price  `json:"price,omitzero"`
+	// Body lists the fields of Endpoint.Body, as in "ignore_eos=true". A value that is not a number or a bool is given as a digest.
+	Body string `json:"body,omitempty"`
 }
 
 // Spend is what a run used. A request whose usage is unknown counts at its worst case.
