@@ -3,9 +3,14 @@ package report
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/streamslo/streamslo/internal/chart"
 	"github.com/streamslo/streamslo/internal/infer"
@@ -30,6 +35,8 @@ type Comparison struct {
 type runGroup struct {
 	runs   []*storedRun
 	paired bool
+	// copies counts the results that were identical to one of runs.
+	copies int
 }
 
 // A storedRun is what a comparison needs of a run. It keeps no requests.
@@ -37,6 +44,8 @@ type storedRun struct {
 	about    metrics.Result
 	title    string
 	requests int
+	// digest is the same for copies of one result.
+	digest [sha256.Size]byte
 	// figures go by the index in changes.
 	figures       []figure
 	input, output infer.Run
@@ -106,14 +115,34 @@ func (c *Comparison) add(side int, r *metrics.Result) {
 	if i < 0 {
 		i, c.groups[side] = len(c.groups[side]), append(c.groups[side], new(runGroup))
 	}
-	c.groups[side][i].runs = append(c.groups[side][i].runs, run)
+	switch g := c.groups[side][i]; {
+	case slices.ContainsFunc(g.runs, func(other *storedRun) bool { return other.digest == run.digest }):
+		g.copies++ // as a repetition it would narrow the intervals
+	case len(g.runs) > 0 && g.runs[0].about.Test.Curve == "" && r.Test.Curve != "": // curves are drawn from each group's first run
+		g.runs = slices.Insert(g.runs, 0, run)
+	default:
+		g.runs = append(g.runs, run)
+	}
+}
+
+func digestOf(r *metrics.Result) [sha256.Size]byte {
+	h := sha256.New()
+	fmt.Fprint(h, r.Started.UnixNano(), r.Incomplete)
+	out := json.NewEncoder(h)
+	for i := range r.Requests {
+		_ = out.Encode(&r.Requests[i]) // it was read from JSON
+	}
+	return [sha256.Size]byte(h.Sum(nil))
 }
 
 func storedRunOf(r *metrics.Result) *storedRun {
 	run := &storedRun{
-		about: metrics.Result{Test: r.Test, Scenario: r.Scenario, Target: r.Target, Virtual: r.Virtual},
-		title: title(r), requests: len(r.Requests), doubts: doubtsOf(r), step: stepOf(r), distributions: map[*measure.Metric]chart.Chart{},
+		about:  metrics.Result{Test: r.Test, Scenario: r.Scenario, Target: r.Target, Virtual: r.Virtual},
+		digest: digestOf(r), requests: len(r.Requests), doubts: doubtsOf(r), step: stepOf(r), distributions: map[*measure.Metric]chart.Chart{},
 	}
+	// The command adds the load to the name of a sweep's step, which is still the same run as one made alone.
+	run.about.Test.Name = strings.TrimSuffix(r.Test.Name, ", "+r.Scenario.Load)
+	run.title = title(&run.about)
 	batches := measure.BatchesOf(r)
 	for _, s := range changes {
 		e, v, err := batches.Estimate(s)
@@ -135,11 +164,26 @@ func storedRunOf(r *metrics.Result) *storedRun {
 
 // repeats reports whether other is the same load on the same configuration, as far as a result tells.
 func (run *storedRun) repeats(other *storedRun) bool {
+	return run.about.Scenario.Load == other.about.Scenario.Load && run.differsIn(other) == ""
+}
+
+// differsIn names the first thing, beside the load, that keeps two runs from being repetitions.
+func (run *storedRun) differsIn(other *storedRun) string {
 	a, b := &run.about, &other.about
-	return run.title == other.title && a.Test.Package == b.Test.Package && a.Virtual == b.Virtual && a.Scenario.Load == b.Scenario.Load &&
-		a.Scenario.Requests == b.Scenario.Requests && a.Scenario.Duration == b.Scenario.Duration &&
-		a.Target.Model == b.Target.Model && a.Target.API == b.Target.API && a.Target.Price == b.Target.Price &&
-		(a.Scenario.Workload == b.Scenario.Workload || a.Scenario.Seed != b.Scenario.Seed)
+	return cmp.Or(
+		when(run.title != other.title || a.Test.Package != b.Test.Package, "test, name or labels"), when(a.Virtual != b.Virtual, "clock"),
+		when(a.Scenario.Requests != b.Scenario.Requests || a.Scenario.Duration != b.Scenario.Duration, "requests or duration"),
+		when(run.server() != other.server(), "URL"), when(a.Target.Model != b.Target.Model, "model"), when(a.Target.API != b.Target.API, "API"),
+		when(a.Target.Body != b.Target.Body, "body"), when(a.Target.Price != b.Target.Price, "price"),
+		when(a.Scenario.Workload != b.Scenario.Workload && a.Scenario.Seed == b.Scenario.Seed, "workload"))
+}
+
+// server is the run's URL. A test's is without a port on loopback, as one that starts its own server gets a new port each time.
+func (run *storedRun) server() string {
+	if u, err := url.Parse(run.about.Target.URL); err == nil && run.about.Test.Package != "" && net.ParseIP(u.Hostname()).IsLoopback() {
+		return u.Hostname() + u.Path
+	}
+	return run.about.Target.URL
 }
 
 // A pair is a group of each side.
@@ -147,6 +191,9 @@ type pair [2]*runGroup
 
 // pairKeys go from strict to loose. Names and labels often differ on purpose: they say which configuration a run had.
 var pairKeys = []func(*storedRun) string{
+	func(r *storedRun) string {
+		return fmt.Sprintf("%q %q %q %q %q %q", r.about.Test.Package, r.title, r.about.Scenario.Load, r.about.Scenario.Workload, r.server(), r.about.Target.Body)
+	},
 	func(r *storedRun) string {
 		return fmt.Sprintf("%q %q %q %q", r.about.Test.Package, r.title, r.about.Scenario.Load, r.about.Scenario.Workload)
 	},
@@ -216,13 +263,35 @@ func (c *Comparison) Outcome() string {
 	return s + when(len(c.unusable) > 0, ", "+text.Count(len(c.unusable), "file")+" left out")
 }
 
+// unpaired names each group that has no partner, and says why.
 func (c *Comparison) unpaired() (names []string) {
 	for side, groups := range c.groups {
 		for _, s := range groups {
-			if run := s.runs[0]; !s.paired {
-				names = append(names, fmt.Sprintf("%s of %s, %s", run.name(), sideNames[side], run.about.Scenario.Load))
+			if !s.paired {
+				names = append(names, strings.Join(append([]string{s.name(side) + ": " + c.whyUnpaired(side, s)}, s.doubts("it")...), "; "))
 			}
 		}
 	}
 	return names
+}
+
+func (c *Comparison) whyUnpaired(side int, s *runGroup) string {
+	run := s.runs[0]
+	atLoad := func(side int) []*runGroup {
+		return slices.DeleteFunc(slices.Clone(c.groups[side]), func(g *runGroup) bool { return g.runs[0].about.Scenario.Load != run.about.Scenario.Load })
+	}
+	others := atLoad(1 - side)
+	if len(others) == 0 {
+		return sideNames[1-side] + " has no run at that load"
+	}
+	for _, side := range []int{side, 1 - side} {
+		if g := atLoad(side); len(g) > 1 {
+			return fmt.Sprintf("%s has runs at that load that differ in their %s, so give the two files to compare", sideNames[side], g[0].runs[0].differsIn(g[1].runs[0]))
+		}
+	}
+	return "the run of " + sideNames[1-side] + " at that load differs in its test and workload"
+}
+
+func (s *runGroup) name(side int) string {
+	return fmt.Sprintf("%s of %s, %s", s.runs[0].name(), sideNames[side], s.runs[0].about.Scenario.Load)
 }

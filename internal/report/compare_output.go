@@ -9,6 +9,7 @@ import (
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/text"
 )
 
 // notes are what a reader must know of the whole comparison.
@@ -18,6 +19,16 @@ func (c *Comparison) notes() (lines []string) {
 	}
 	for _, name := range c.unpaired() {
 		lines = append(lines, "No partner: "+name)
+	}
+	for side, groups := range c.groups {
+		for _, s := range groups {
+			if s.copies > 0 {
+				lines = append(lines, fmt.Sprintf("Counted once: %s, has %s identical to another", s.name(side), text.Count(s.copies, "result")))
+			}
+			if urls := s.distinct(func(r *storedRun) string { return r.about.Target.URL }); len(urls) > 1 {
+				lines = append(lines, fmt.Sprintf("Averaged: %s, ran on %d ports; if those were different configurations, give each a label", s.name(side), len(urls)))
+			}
+		}
 	}
 	if slices.ContainsFunc(c.pairs, func(p pair) bool { return !p.exact() && min(len(p[0].runs), len(p[1].runs)) < infer.MinRuns }) {
 		lines = append(lines, fmt.Sprintf("An interval from one run covers only the noise within it. To cover the noise between runs, store %d or more on each side.", infer.MinRuns))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
@@ -51,16 +52,28 @@ func (p pair) obstacles() (all []string) {
 	}
 	lengths("the prompts' lengths", a.input, b.input)
 	lengths("the replies' lengths", a.output, b.output)
-	for side, s := range p {
-		for _, run := range s.runs {
-			for _, doubt := range run.doubts {
-				if doubt = sideNames[side] + " " + doubt; !slices.Contains(all, doubt) {
-					all = append(all, doubt)
-				}
+	return slices.Concat(all, p[0].doubts(sideNames[0]), p[1].doubts(sideNames[1]))
+}
+
+// doubts lists those of the group's runs, as sentences about the subject.
+func (s *runGroup) doubts(subject string) (all []string) {
+	for _, run := range s.runs {
+		for _, doubt := range run.doubts {
+			if doubt = subject + " " + doubt; !slices.Contains(all, doubt) {
+				all = append(all, doubt)
 			}
 		}
 	}
 	return all
+}
+
+// distinct lists the values that the group's runs have, sorted.
+func (s *runGroup) distinct(of func(*storedRun) string) (values []string) {
+	for _, run := range s.runs {
+		values = append(values, of(run))
+	}
+	slices.Sort(values)
+	return slices.Compact(values)
 }
 
 // name leaves out the load, which a step of a sweep has in its title.
@@ -74,20 +87,27 @@ func (p pair) heading() string {
 // facts sets side by side what differs between the two, beside the load.
 func (p pair) facts() page.Table {
 	t := page.Table{Head: []string{"Differs in", "A", "B"}, Align: "lww"}
-	a, b := p[0].runs[0], p[1].runs[0]
-	add := func(name string, of func(*storedRun, *runGroup) string) {
-		if x, y := of(a, p[0]), of(b, p[1]); x != y {
+	row := func(name, x, y string) {
+		if x != y {
 			t.Rows = append(t.Rows, page.Row{Cells: []string{name, cmp.Or(x, "-"), cmp.Or(y, "-")}})
 		}
 	}
-	add("Runs", func(_ *storedRun, s *runGroup) string { return fmt.Sprint(len(s.runs)) })
-	add("Requests", func(r *storedRun, _ *runGroup) string { return fmt.Sprint(r.requests) })
-	add("Warm-up", func(r *storedRun, _ *runGroup) string { return fmt.Sprint(r.about.Scenario.Warmup) })
-	add("Seed", func(r *storedRun, _ *runGroup) string { return fmt.Sprint(r.about.Scenario.Seed) })
-	add("URL", func(r *storedRun, _ *runGroup) string { return r.about.Target.URL })
-	add("Model", func(r *storedRun, _ *runGroup) string { return r.about.Target.Model })
-	add("API", func(r *storedRun, _ *runGroup) string { return r.about.Target.API })
-	add("Price", func(r *storedRun, _ *runGroup) string { return priceOf(r.about.Target.Price) })
+	add := func(name string, of func(*storedRun) string) {
+		row(name, strings.Join(p[0].distinct(of), "; "), strings.Join(p[1].distinct(of), "; "))
+	}
+	row("Runs", fmt.Sprint(len(p[0].runs)), fmt.Sprint(len(p[1].runs)))
+	add("Requests", func(r *storedRun) string { return fmt.Sprint(r.requests) })
+	add("Duration", func(r *storedRun) string {
+		return when(r.about.Scenario.Duration > 0, r.about.Scenario.Duration.String())
+	})
+	add("Timeout", func(r *storedRun) string { return r.about.Scenario.Timeout.String() })
+	add("Warm-up", func(r *storedRun) string { return fmt.Sprint(r.about.Scenario.Warmup) })
+	add("Seed", func(r *storedRun) string { return fmt.Sprint(r.about.Scenario.Seed) })
+	add("URL", func(r *storedRun) string { return r.about.Target.URL })
+	add("Model", func(r *storedRun) string { return r.about.Target.Model })
+	add("API", func(r *storedRun) string { return r.about.Target.API })
+	add("Body", func(r *storedRun) string { return r.about.Target.Body })
+	add("Price", func(r *storedRun) string { return priceOf(r.about.Target.Price) })
 	return t
 }
 
@@ -106,6 +126,9 @@ func (s *runGroup) figure(i int) (f figure) {
 }
 
 func (p pair) exact() bool { return p[0].runs[0].about.Virtual && p[1].runs[0].about.Virtual }
+
+// widest bounds the upper end of an interval that is printed, as a multiple of A or of the lower end. Few runs can put it anywhere.
+const widest = 10
 
 // changeTable has a row for each figure that either side has. It calls nothing better or worse unless the two are comparable.
 func (p pair) changeTable() page.Table {
@@ -131,6 +154,8 @@ func (p pair) changeTable() page.Table {
 				c.Low, c.High, row.Cells[5] = c.Estimate, c.Estimate, "exact"
 			} else if math.IsInf(c.Low, 0) || math.IsInf(c.High, 0) {
 				row.Cells[5] = fmt.Sprintf("needs %s%d runs a side", when(s.Kind != measure.Max && m.Needs&measure.Server == 0, "more requests, or "), infer.MinRuns)
+			} else if relative && c.High > widest*(1+max(0, c.Low)) {
+				row.Cells[5] = cmp.Or(when(c.Low > 0, signed(m, c.Low, true)+" or more"), "too wide to tell")
 			}
 			if alike && (c.Low > 0 || c.High < 0) && !m.Unit.Same(a.Value, b.Value) {
 				row.Cells[0], row.Tone = direction(m, c.Estimate > 0)

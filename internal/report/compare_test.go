@@ -114,6 +114,41 @@ func TestComparePairsRunsByTestAndLoad(t *testing.T) {
 	assert.Empty(t, c.pairs)
 }
 
+func TestCopiesOfAResultAreNoRepetitions(t *testing.T) {
+	thrice := func(floor, step time.Duration) []*metrics.Result {
+		return slices.Concat(noisy(floor), noisy(floor+step), noisy(floor+2*step))
+	}
+	copies := compare(t, thrice(200*ms, 0), thrice(201*ms, 0)).Text()
+	assert.NotContains(t, copies, "worse")
+	assert.Contains(t, copies, "Counted once: TestChat of A, 10 requests a second, has 2 results identical to another")
+	assert.NotRegexp(t, "Counted once|from one run", compare(t, thrice(200*ms, 1), thrice(201*ms, 1)).Text())
+}
+
+func TestCompareSaysWhatItDidNotPairOrAveraged(t *testing.T) {
+	at := func(floor time.Duration, url string) []*metrics.Result {
+		return noisy(floor, func(r *metrics.Result) { r.Target.URL = url })
+	}
+	two := slices.Concat(at(200*ms, "http://a.test"), at(300*ms, "http://b.test"))
+	assert.Contains(t, compare(t, two, at(200*ms, "http://c.test")).Text(), "A has runs at that load that differ in their URL")
+	assert.Equal(t, "2 pairs compared", compare(t, two, two).Outcome())
+
+	served := slices.Concat(at(200*ms, "http://127.0.0.1:40001"), at(201*ms, "http://127.0.0.1:40002"))
+	c := compare(t, served, at(200*ms, "http://127.0.0.1:40003"))
+	assert.Equal(t, "1 pair compared", c.Outcome())
+	assert.Contains(t, c.Text(), "ran on 2 ports")
+
+	stopped := atLevel(4)
+	stopped.Incomplete = "Ctrl-C"
+	assert.Contains(t, compare(t, []*metrics.Result{atLevel(1), stopped}, []*metrics.Result{atLevel(1)}).Text(), "B has no run at that load; it was cut short: Ctrl-C")
+}
+
+func TestAnIntervalMayBeTooWideToPrint(t *testing.T) {
+	c := compare(t, slices.Concat(noisy(10*ms), noisy(900*ms)), slices.Concat(noisy(20*ms), noisy(800*ms)))
+	assert.Regexp(t, `TTFT p50 .* too wide to tell`, c.Text())
+	assert.NotRegexp(t, `\d{5}\.\d%`, c.Text())
+	assert.Regexp(t, `worse +TTFT p50 .* to \+\d{4}\.\d%`, compare(t, noisy(200*ms), noisy(5*time.Second)).Text(), "a large change can be known well")
+}
+
 func TestHeadingsTellConfigurationsApart(t *testing.T) {
 	labels := map[string]string{"tp": "2", "gpu": "H100"}
 	for want, r := range map[string]metrics.Result{

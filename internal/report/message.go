@@ -207,6 +207,14 @@ func Figures(r *metrics.Result) string {
 
 // SearchMessage sums up a search for capacity. runs go by rising load, and best is the one at capacity, or nil.
 func SearchMessage(runs []*metrics.Result, best *metrics.Result, atCeiling bool) string {
+	summary := searchSummary(runs, best, atCeiling)
+	for _, r := range runs {
+		summary += "\n" + text.Clean(fmt.Sprintf("%*s  %s", len(runs[len(runs)-1].Scenario.Load)+4, r.Scenario.Load, stepOutcome(r)))
+	}
+	return summary
+}
+
+func searchSummary(runs []*metrics.Result, best *metrics.Result, atCeiling bool) string {
 	summary := "no capacity was found"
 	if measure.Level(runs[0]) == measure.Level(runs[len(runs)-1]) {
 		summary += ", as the search ends if its lowest load does not pass: for an SLO that lacks samples there, or that improves with load as cost does, start higher"
@@ -218,13 +226,15 @@ func SearchMessage(runs []*metrics.Result, best *metrics.Result, atCeiling bool)
 		}
 		summary += when(atCeiling, " (the top of the range, so it may be higher)")
 	}
-	for _, r := range runs {
-		outcome := "pass"
-		if i := slices.IndexFunc(r.Verdicts, func(v metrics.Verdict) bool { return v.Status != metrics.Pass }); i >= 0 {
-			v := r.Verdicts[i]
-			outcome = fmt.Sprintf("%v: %s %s, want %s", v.Status, v.Name, v.Got, v.Want)
-		}
-		summary += "\n" + text.Clean(fmt.Sprintf("%*s  %s", len(runs[len(runs)-1].Scenario.Load)+4, r.Scenario.Load, outcome))
-	}
 	return summary
+}
+
+// stepOutcome is "pass", or r's first verdict that is not one.
+func stepOutcome(r *metrics.Result) string {
+	for _, v := range r.Verdicts {
+		if v.Status != metrics.Pass {
+			return fmt.Sprintf("%v: %s %s, want %s", v.Status, v.Name, v.Got, v.Want)
+		}
+	}
+	return "pass"
 }

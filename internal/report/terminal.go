@@ -55,3 +55,14 @@ func CurveText(runs []*metrics.Result) string {
 	}
 	return strings.TrimRight(sweepTable(byLevel(steps)).Text(""), "\n")
 }
+
+// SearchText is a search's table, what it found, and what stopped it going higher. Its arguments are those of [SearchMessage].
+func SearchText(runs []*metrics.Result, best *metrics.Result, atCeiling bool) string {
+	s := CurveText(runs) + "\n\n" + searchSummary(runs, best, atCeiling)
+	for _, r := range runs {
+		if !r.Passed() && (best == nil || measure.Level(r) > measure.Level(best)) {
+			return s + "\n" + text.Clean("at "+r.Scenario.Load+", "+stepOutcome(r))
+		}
+	}
+	return s
+}
