@@ -28,6 +28,7 @@ type runCall struct {
 	gate     *gate.Gate
 	target   gate.Target
 	slos     []judge.SLO
+	advice   adviser
 	stdout   io.Writer
 	progress *progressLine
 	// err is what the command will end with.
@@ -41,7 +42,7 @@ func runRun(ctx context.Context, args []string, stdout, stderr io.Writer) error 
 		for line := range strings.SplitSeq(err.Error(), "\n") {
 			lines = append(lines, env.Endpoint.Redact(line))
 		}
-		return inputError{errors.New(flagNames.Replace(strings.Join(slices.Compact(lines), "\n")))}
+		return inputError{errors.New(strings.Join(slices.Compact(lines), "\n"))}
 	}
 	f, err := parseRunFlags(args, env, stderr)
 	if errors.Is(err, flag.ErrHelp) {
@@ -49,6 +50,7 @@ func runRun(ctx context.Context, args []string, stdout, stderr io.Writer) error 
 	} else if err = cmp.Or(err, env.EndpointErr); err != nil {
 		return refuse(err)
 	}
+	advice := newAdviser(f, env.Endpoint)
 	files := &fileHost{log: stderr}
 	defer files.close()
 	scenarios, err := f.scenarios(files)
@@ -58,13 +60,13 @@ func runRun(ctx context.Context, args []string, stdout, stderr io.Writer) error 
 		err = errors.New("PERFTEST_SHARD is set, and only a test can be sharded: unset it, or add -go to get the test")
 	}
 	if err != nil {
-		return refuse(err)
+		return refuse(errors.New(advice.reword(err.Error())))
 	} else if f.printGo {
 		return nil
 	}
 
 	env.ReportDir = f.reportDir
-	c := &runCall{target: gate.Target{Endpoint: &f.endpoint}, slos: f.slos, stdout: stdout, progress: newProgressLine(stderr, !env.LogRequests)}
+	c := &runCall{target: gate.Target{Endpoint: &f.endpoint}, slos: f.slos, advice: advice, stdout: stdout, progress: newProgressLine(stderr, !env.LogRequests)}
 	c.gate = &gate.Gate{
 		Env: env, Command: true, Test: metrics.Test{Name: runName, Rerun: commandLine(args, f.endpoint.Redact)},
 		Progress: c.progress, ProgressEvery: c.progress.every(), Log: stderr,
@@ -86,6 +88,8 @@ func runRun(ctx context.Context, args []string, stdout, stderr io.Writer) error 
 		err = engine.WithReason(metrics.IncompleteCancelled, err)
 	}
 	r, message := c.gate.Refusal(scenarios[0], err)
+	advice.rewordResult(r)
+	message = advice.reword(message)
 	_, _ = c.gate.Publish(r, nil) // the refusal may well be that nothing can be written
 	if ctx.Err() != nil {
 		return errors.New(message)
@@ -137,7 +141,7 @@ func (c *runCall) search(ctx context.Context, s engine.Scenario, to load.Shape) 
 	}
 	if err == nil {
 		c.conclude(found.Deciding, found.Runs)
-		c.print("\n" + report.CurveText(found.Runs) + "\n\n" + report.SearchMessage(found.Runs, found.Best, found.AtCeiling))
+		c.print("\n" + report.SearchText(found.Runs, found.Best, found.AtCeiling))
 	}
 	return err
 }
@@ -147,15 +151,16 @@ func (c *runCall) conclude(r *metrics.Result, curve []*metrics.Result) {
 		c.err = cmp.Or(c.err, errNotPassed)
 	}
 	pages := c.publish(r, curve) // first, as a closed pipe on standard output ends the process
-	c.print(report.Terminal(r))
+	c.print(report.Terminal(c.gate.Redacted(r)))
 	for _, page := range pages {
 		c.print("report: " + page)
 	}
 }
 
-// publish saves r's reports. One that is lost fails the command.
+// publish words r's advice for the command, and saves its reports. One that is lost fails the command.
 func (c *runCall) publish(r *metrics.Result, curve []*metrics.Result) (pages []string) {
 	c.progress.clear()
+	c.advice.rewordResult(r)
 	pages, err := c.gate.Publish(r, curve)
 	if err != nil {
 		c.err = errors.New(text.Clean(err.Error()))
@@ -163,7 +168,7 @@ func (c *runCall) publish(r *metrics.Result, curve []*metrics.Result) (pages []s
 	return pages
 }
 
-func (c *runCall) print(s string) { fmt.Fprintln(c.stdout, flagNames.Replace(s)) }
+func (c *runCall) print(s string) { fmt.Fprintln(c.stdout, s) }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 

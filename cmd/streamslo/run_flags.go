@@ -139,6 +139,9 @@ func misspeltFlag(flags *flag.FlagSet, args []string) error {
 	case strings.Contains(name, "key"):
 		return errors.New("set PERFTEST_API_KEY: other users of this machine can read a command line")
 	}
+	if ours, ok := vllmFlags[strings.ReplaceAll(name, "_", "-")]; ok {
+		return fmt.Errorf("did you mean %s? streamslo run -h lists the flags", ours)
+	}
 	var names []string
 	flags.VisitAll(func(f *flag.Flag) { names = append(names, f.Name) })
 	return fmt.Errorf("did you mean -%s? streamslo run -h lists the flags", nearest(name, names))
@@ -247,19 +250,3 @@ func (f *runFlags) check() error {
 	}
 	return nil
 }
-
-// flagNames puts flags in place of the Go names in the gate's messages.
-var flagNames = strings.NewReplacer(
-	"Scenario.Requests", "-requests", "Scenario.Duration", "-duration", "Scenario.Warmup", "-warmup", "Scenario.Timeout", "-timeout",
-	"Scenario.ExactSizes", "-exact", "Scenario.StopWhenDecided", "-stop-when-decided", "Scenario.Labels", "-label",
-	"Scenario.Load: ", "", "Scenario.Workload: ", "", "fixtures.Synthetic: inputTokens", "-in", "fixtures.Synthetic: outputTokens", "-out",
-	"fixtures.Prompts: ", "-prompts: ", "fixtures.Trace: ", "-trace: ", "DefaultLimit: tokens", "-out", "Speedup: factor", "-speedup",
-	"wrap the workload in fixtures.Uncached", "add -uncached", `set "ignore_eos" in Endpoint.Body`, "add -ignore-eos",
-	"Endpoint.URL", "-url", "Endpoint.Model", "-model", "Endpoint.MetricsURL", "-metrics", "Endpoint.Price", "a -price flag",
-	"Endpoint.Budget.USD", "-budget-usd", "Endpoint.Budget.Tokens", "-budget-tokens", "Endpoint.Budget.Requests", "-budget-requests", "Endpoint.Budget", "the -budget flag",
-	"Endpoint.Body (PERFTEST_BODY)", "PERFTEST_BODY", "Endpoint.Body", "PERFTEST_BODY",
-	"Endpoint.LimitField (PERFTEST_LIMIT_FIELD)", "PERFTEST_LIMIT_FIELD", "Endpoint.LimitField", "PERFTEST_LIMIT_FIELD",
-	"Price.PerHour", "-price-per-hour", "Price.OutputWeight", "-price-output-weight", "Price.InputPerMtok", "-price-input",
-	"Price.CachedInputPerMtok", "-price-cached-input", "Price.CacheWritePerMtok", "-price-cache-write", "Price.OutputPerMtok", "-price-output",
-	"and set Duration", "and give -duration", "and set Requests", "and give -requests", "set PERFTEST_REPORT_DIR", "set -o or PERFTEST_REPORT_DIR",
-)

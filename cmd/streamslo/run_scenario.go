@@ -73,7 +73,9 @@ func (f *runFlags) scenarios(files *fileHost) (all []engine.Scenario, err error)
 	}
 	for _, level := range f.levels() {
 		s.Load, _ = f.loadAt(level)
-		all = append(all, public.Scenario(s))
+		in := public.Scenario(s)
+		in.Parts = []string{} // only a trace can have any
+		all = append(all, in)
 	}
 	return all, nil
 }

@@ -111,7 +111,7 @@ func TestRunsThatDoNotPassExitWith1(t *testing.T) {
 	for flags, want := range map[string]string{
 		"-slo output_tokens.min>=99":                      "rerun: streamslo run -in 5 -out 2 -requests 4 -slo 'output_tokens.min>=99'",
 		"-slo ttft.p90<=1m":                               "it needs 10 requests",
-		"-budget-requests 3":                              "raise the -budget flag",
+		"-budget-requests 3":                              "raise -budget-requests",
 		"-metrics /metrics -slo server_counter(nope)<=1":  "have no value for nope",
 		"-price-input 1 -slo no_warnings":                 "-price-output is not set",
 		"-users 1,8":                                      "only 4 of the 8 users had a request to send: raise -requests",
@@ -163,7 +163,14 @@ func TestBadInputExitsWith2AndSendsNothing(t *testing.T) {
 		"-label =a":                             "-label has an empty key",
 		"-slo tfft.p90<=1s":                     "did you mean ttft?",
 		"-slo error_rate<=5":                    "give a share from 0 to 1",
-		"-slo ttft.p90.worst(1m)<=1s@0.9":       "Confidence does not hold",
+		"-slo ttft.p90.worst(1m)<=1s@0.9":       "@ does not hold",
+		"-slo speed.p90>=1":                     "use p10",
+		"-slo ttft.p90.worst(1us)<=1s":          "worst(1µs) is under a millisecond: give a length with its unit, such as 1m",
+		"-slo ttft.p90.part(AtMost)<=1s":        `has no part "AtMost", nor any other: drop .part`,
+		"-api embeddings -slo ttft.p90<=1s":     "the embeddings API has none: judge e2e,",
+		"--max-concurrency 4":                   "did you mean -users?",
+		"--num_prompts=4":                       "did you mean -requests?",
+		"-price-per-hour 1 -price-input 1":      "-price-per-hour is set beside list prices: keep -price-per-hour for",
 		"-prompts missing.jsonl":                "-prompts: ",
 		"-trace missing.csv":                    "-trace: ",
 	} {
@@ -180,6 +187,9 @@ func TestBadInputExitsWith2AndSendsNothing(t *testing.T) {
 		assert.Contains(t, stderr, want)
 	}
 	refused("set -metrics", "-slo preemptions<=0")
+	t.Setenv("PERFTEST_PRICE_PER_HOUR", "2")
+	refused("PERFTEST_PRICE_PER_HOUR is set beside list prices", "-price-input 1")
+	t.Setenv("PERFTEST_PRICE_PER_HOUR", "")
 	refused("has no price", "-slo cost_per_mtok_out<=1")
 	refused("reports cannot be written", "-o run_test.go")
 	t.Setenv("PERFTEST_SHARD", "0/2")
@@ -223,10 +233,13 @@ func TestSweepsSearchesAndWhatTheyStore(t *testing.T) {
 	found := t.TempDir()
 	status, stdout, _ = call(t.Context(), "run -capacity -users 1,8 -in 5 -out 2 -requests 8 -slo error_rate<=0 -o", found)
 	assert.Zero(t, status, stdout)
-	assert.Contains(t, stdout, "capacity: 3 users")
+	assert.Contains(t, stdout, "capacity: 3 users\nat 4 users, fail: ErrorRate")
+	assert.Equal(t, 1, strings.Count(stdout, " 2 users"), "each step is listed once")
 	assert.Len(t, results(t, found), 5)
 
-	status, stdout, stderr := call(t.Context(), "compare", a, found)
+	other := t.TempDir()
+	call(t.Context(), "run -users 3 -in 5 -out 2 -requests 3 -o", other)
+	status, stdout, stderr := call(t.Context(), "compare", a, other)
 	assert.Equal(t, 1, status, stdout)
 	assert.Contains(t, stderr, "not comparable")
 	for _, args := range [][]string{{a}, {a, "missing"}, {a, t.TempDir()}, {a, "run_test.go"}} {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -32,7 +33,14 @@ func spellings() (names []string) {
 
 // parseSLO reads one such as ttft.p90.worst(1m)<=300ms, goodput(ttft<=1s)>=95%@0.9 or no_warnings.
 func parseSLO(s string) (judge.SLO, error) {
+	// A comma before a digit is in a number, and gets that error.
+	if len(splitOutside(s, func(i int) bool { return (s[i] == ',' || s[i] == ';') && !digitAt(s, i+1) })) > 1 {
+		return nil, errors.New("it is a list: give each SLO a -slo of its own")
+	}
 	subject, atLeast, limit, compared := cutComparison(s)
+	if !compared && subject != s {
+		return nil, errors.New("an SLO has one comparison, which is <= or >=: write it as in 'ttft.p90<=300ms'")
+	}
 	steps, err := splitSteps(subject)
 	if err != nil {
 		return nil, err
@@ -41,7 +49,7 @@ func parseSLO(s string) (judge.SLO, error) {
 		if compared || len(steps) > 1 {
 			return nil, errors.New("no_warnings takes no limit: write no_warnings, or no_warnings(short-output) to allow a kind")
 		}
-		return parseNoWarnings(steps[0].arg), nil
+		return parseNoWarnings(steps[0].arg)
 	}
 	t := judge.Threshold{AtLeast: atLeast}
 	if t.Stat, err = parseStat(steps); err != nil {
@@ -59,6 +67,8 @@ func parseSLO(s string) (judge.SLO, error) {
 }
 
 var errNoLimit = errors.New("it has no limit: end it with <= or >= and a value, and put it in quotes for the shell, as in 'ttft.p90<=300ms'")
+
+func digitAt(s string, i int) bool { return i < len(s) && s[i] >= '0' && s[i] <= '9' }
 
 // splitOutside cuts s before each byte for which at is true, except inside brackets and quotes.
 func splitOutside(s string, at func(i int) bool) (parts []string) {
@@ -96,7 +106,7 @@ var stepForm = regexp.MustCompile(`(?s)^\s*([\w.-]+)\s*(?:\((.*)\))?\s*$`)
 
 func splitSteps(s string) (steps []step, err error) {
 	// The dot in p99.9 is not one between words.
-	for _, part := range splitOutside(s, func(i int) bool { return s[i] == '.' && (i+1 == len(s) || s[i+1] < '0' || s[i+1] > '9') }) {
+	for _, part := range splitOutside(s, func(i int) bool { return s[i] == '.' && !digitAt(s, i+1) }) {
 		m := stepForm.FindStringSubmatch(strings.TrimPrefix(part, "."))
 		if m == nil {
 			return nil, errors.New("it is not a metric, a statistic and a limit: write it as in 'ttft.p90<=300ms'")
@@ -120,7 +130,7 @@ func parseMetric(s step) (*measure.Metric, error) {
 	case s.is(serverCounter):
 		return measure.ServerCounter(s.arg), nil
 	case i < 0:
-		return nil, fmt.Errorf("%q is not a metric: did you mean %s? streamslo run -h lists them", s.word, nearest(s.word, spellings()))
+		return nil, fmt.Errorf("%q is not a metric: did you mean %s? streamslo run -h lists them", s.word, cmp.Or(s.fromVLLM(), nearest(s.word, spellings())))
 	case s.arg != "" && !measure.Table[i].TakesLimits:
 		return nil, fmt.Errorf("%s takes nothing in brackets: drop them", s.word)
 	default:
@@ -146,10 +156,13 @@ func parseStat(steps []step) (stat measure.Stat, err error) {
 	}
 	for _, s := range steps[1:] {
 		kind, q, isKind := parseKind(s)
+		isWorst := s.is("worst") || s.is("worst_window")
 		switch {
+		case isWorst && stat.Windowed || s.is("part") && (stat.Part != "" || stat.Unnamed):
+			return stat, fmt.Errorf("it has .%s twice: keep one, and give the other a -slo of its own", s.word)
 		case s.is("part"):
 			stat.Part, stat.Unnamed = s.arg, s.arg == ""
-		case s.is("worst") || s.is("worst_window"):
+		case isWorst:
 			d, err := time.ParseDuration(s.arg)
 			if err != nil {
 				return stat, fmt.Errorf("%q is not a window's length: give one with its unit, as in worst(1m)", s.arg)
@@ -164,6 +177,9 @@ func parseStat(steps []step) (stat measure.Stat, err error) {
 		default:
 			stat.Kind, stat.Q = kind, q
 		}
+	}
+	if ours := steps[0].fromVLLM(); ours != "" && stat.Kind == measure.Total {
+		return stat, fmt.Errorf("did you mean %s? Here %s is one request's tokens a second, and takes a statistic such as .p10", ours, steps[0].word)
 	}
 	if kinds != nil && stat.Kind == measure.Total {
 		return stat, fmt.Errorf("%s has many values in a run: add one of %s, as in %[1]s.%[3]s", steps[0].word, strings.Join(kinds, ", "), kinds[0])
@@ -236,13 +252,26 @@ func parseValue(s string, unit measure.Unit) (float64, error) {
 	return x, nil
 }
 
-// parseNoWarnings takes a kind as a result has it, or by its Go name, which a verdict suggests.
-func parseNoWarnings(except string) (n judge.NoWarnings) {
-	for kind := range strings.FieldsFuncSeq(except, func(r rune) bool { return r == ',' || r == ' ' }) {
-		kind = measure.SnakeCase(strings.TrimPrefix(strings.TrimPrefix(kind, "metrics."), "Warning"))
-		n.Except = append(n.Except, metrics.WarningKind(strings.ReplaceAll(kind, "_", "-")))
+// warningKind takes a kind as a result has it, or by its Go name.
+func warningKind(name string) metrics.WarningKind {
+	name = measure.SnakeCase(strings.TrimPrefix(strings.TrimPrefix(name, "metrics."), "Warning"))
+	return metrics.WarningKind(strings.ReplaceAll(name, "_", "-"))
+}
+
+func parseNoWarnings(except string) (n judge.NoWarnings, err error) {
+	var known []string
+	for _, kind := range judge.WarningKinds {
+		known = append(known, string(kind))
 	}
-	return n
+	for name := range strings.FieldsFuncSeq(except, func(r rune) bool { return r == ',' || r == ' ' }) {
+		kind := string(warningKind(name))
+		i := slices.IndexFunc(known, step{word: kind}.is)
+		if i < 0 {
+			return n, fmt.Errorf("%q is not a kind of warning: did you mean %s? The kinds are %s", name, nearest(kind, known), strings.Join(known, ", "))
+		}
+		n.Except = append(n.Except, judge.WarningKinds[i])
+	}
+	return n, nil
 }
 
 // nearest is the name that takes the fewest edits to reach from word. One that starts with it counts as one edit.

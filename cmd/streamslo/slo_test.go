@@ -4,7 +4,9 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +32,7 @@ func everySLO() (all []string) {
 			all = append(all, m.Spelling()+when(m.TakesLimits, "(e2e<=1m)")+stat+"<=1"+when(m.Unit == measure.Nanos, "m"))
 		}
 	}
-	return append(all, "server_gauge(a).max<=1", "server_counter(a)<=1", "no_warnings")
+	return append(all, "server_gauge(a).max<=1", "server_counter(a)<=1", "no_warnings(load)")
 }
 
 func TestEveryMetricOfAssertionsHasASpelling(t *testing.T) {
@@ -60,6 +62,7 @@ func TestSpellings(t *testing.T) {
 		" TTFT.P99.9 <= 1.5s ":                   "TTFT().P(99.9).AtMost(1500 * time.Millisecond)",
 		"e2e.median<=0":                          "E2E().P(50).AtMost(0)",
 		"tpot.token-mean<=25ms":                  "TPOT().TokenMean().AtMost(25 * time.Millisecond)",
+		"request_throughput.p10>=4":              "RequestThroughput().P(10).AtLeast(4)",
 		"speed.p10>=40":                          "Speed().P(10).AtLeast(40)",
 		"error_rate<=0.1%":                       "ErrorRate().AtMost(0.001)",
 		"ErrorRate<=0.07@95%":                    "ErrorRate().AtMost(0.07).Confidence(0.95)",
@@ -69,8 +72,8 @@ func TestSpellings(t *testing.T) {
 		"goodput(ttft<=1s, speed>=0.5)>=95%":     "Goodput(TTFT().Limit(time.Second), Speed().Limit(0.5)).AtLeast(0.95)",
 		`server_counter(a:b{c=")<=.@"})<=0`:      `ServerCounter("a:b{c=\")<=.@\"}").AtMost(0)`,
 		"server_gauge(rss).mean<=8e9":            `ServerGauge("rss").Mean().AtMost(8000000000)`,
-		"no-warnings(short-output,estimated)":    `NoWarnings("short-output", "estimated")`,
-		"NoWarnings(metrics.WarningReversedSLO)": `NoWarnings("reversed-slo")`,
+		"no-warnings(short-output,estimated)":    "NoWarnings(metrics.WarningShortOutput, metrics.WarningEstimated)",
+		"NoWarnings(metrics.WarningReversedSLO)": "NoWarnings(metrics.WarningReversedSLO)",
 	} {
 		assert.Equal(t, want, asGo(t, spelt))
 	}
@@ -78,33 +81,63 @@ func TestSpellings(t *testing.T) {
 
 func TestMistakesInAnSLO(t *testing.T) {
 	for spelt, want := range map[string]string{
-		"tfft.p90<=1s":            "did you mean ttft?",
-		"tpto.p90<=1s":            "did you mean tpot?",
-		"preemption<=0":           "did you mean preemptions?",
-		"kv_cache_usage.max<=1":   "did you mean kv_cache_use?",
-		"errors_rate<=1%":         "did you mean error_rate?",
-		"ttft.maen<=1s":           "did you mean mean?",
-		"ttft.p90.wrost(1m)<=1s":  "did you mean worst?",
-		"ttft<=1s":                "as in ttft.p90",
-		"ttft.p90.max<=1s":        "just one of",
-		"kv_cache_use.p90<=1":     "just one of max, mean, min",
-		"error_rate.max<=1%":      "drop .max",
-		"ttft.p90":                "put it in quotes",
-		"ttft.p90<1s":             "<= or >=",
-		"ttft.p90=1s":             "<= or >=",
-		"ttft.p90<=300":           "with its unit",
-		"ttft.p90.worst(60)<=1s":  "with its unit",
-		"speed.p10>=NaN":          "not a number",
-		"speed.p10>=5%":           "not a number",
-		"ttft(x).p90<=1s":         "nothing in brackets",
-		"goodput(speed<=4)>=1":    "turn it round",
-		"goodput(ttft.p9<=1s)>=1": "limit on one request",
-		"no_warnings<=1":          "takes no limit",
-		"":                        "write it as in",
-		"goodput(ttft<=1s>=1":     "write it as in",
+		"tfft.p90<=1s":                     "did you mean ttft?",
+		"tpto.p90<=1s":                     "did you mean tpot?",
+		"preemption<=0":                    "did you mean preemptions?",
+		"kv_cache_usage.max<=1":            "did you mean kv_cache_use?",
+		"errors_rate<=1%":                  "did you mean error_rate?",
+		"ttft.maen<=1s":                    "did you mean mean?",
+		"ttft.p90.wrost(1m)<=1s":           "did you mean worst?",
+		"ttft<=1s":                         "as in ttft.p90",
+		"ttft.p90.max<=1s":                 "just one of",
+		"kv_cache_use.p90<=1":              "just one of max, mean, min",
+		"error_rate.max<=1%":               "drop .max",
+		"ttft.p90":                         "put it in quotes",
+		"ttft.p90<1s":                      "<= or >=",
+		"ttft.p90=1s":                      "<= or >=",
+		"ttft.p90<=300":                    "with its unit",
+		"ttft.p90.worst(60)<=1s":           "with its unit",
+		"speed.p10>=NaN":                   "not a number",
+		"speed.p10>=5%":                    "not a number",
+		"ttft(x).p90<=1s":                  "nothing in brackets",
+		"goodput(speed<=4)>=1":             "turn it round",
+		"goodput(ttft.p9<=1s)>=1":          "limit on one request",
+		"no_warnings(shrot-output)":        "did you mean short-output?",
+		"ttft.p90.worst(1m).worst(2m)<=1s": "has .worst twice",
+		"ttft.p90.part(a).part(b)<=1s":     "has .part twice",
+		"ttft.p90<300ms":                   "one comparison",
+		"ttft.p90<=1s,e2e.p90<=2s":         "a -slo of its own",
+		"speed.p10>=1,5":                   "not a number",
+		"output_throughput>=1":             "did you mean output_tokens_per_sec?",
+		"request_throughput>=1":            "did you mean requests_per_sec?",
+		"no_warnings<=1":                   "takes no limit",
+		"":                                 "write it as in",
+		"goodput(ttft<=1s>=1":              "write it as in",
 	} {
 		_, err := parseSLO(spelt)
 		assert.ErrorContains(t, err, want, spelt)
+	}
+}
+
+func TestEveryKindOfWarningCanBeAllowed(t *testing.T) {
+	source, err := os.ReadFile("../../perftest/metrics/reason.go")
+	require.NoError(t, err)
+	kinds := regexp.MustCompile(`(Warning\w+) +WarningKind = "(.*?)"`).FindAllStringSubmatch(string(source), -1)
+	require.NotEmpty(t, kinds)
+	for _, k := range kinds {
+		assert.Equal(t, "NoWarnings(metrics."+k[1]+")", asGo(t, "no_warnings("+k[2]+")"), "add it to judge.WarningKinds")
+	}
+}
+
+func TestTheGuideHasVLLMsNames(t *testing.T) {
+	guide, err := os.ReadFile("../../docs/measure-a-server.md")
+	require.NoError(t, err)
+	for theirs, ours := range vllmFlags {
+		assert.Regexp(t, "`--"+theirs+"`.* \\| .*`"+strings.Fields(ours)[0]+"`", string(guide))
+	}
+	for theirs, ours := range vllmMetrics {
+		assert.Regexp(t, "`"+theirs+"`.* \\| .*`"+ours+"`", string(guide))
+		assert.Contains(t, spellings(), ours)
 	}
 }
 
