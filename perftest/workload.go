@@ -12,7 +12,8 @@ import (
 // argument: that is what makes a run repeatable, and lets shards divide it.
 // An error stops the run.
 //
-// If it also has a method Parts() []string, a run warns of any of those parts that got no request.
+// If it also has a method Parts() []string, that must list all its parts. A run then warns of any that
+// got no request, and refuses an SLO on any other.
 type Workload interface {
 	Next(Draw) (Request, error)
 }

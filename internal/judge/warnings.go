@@ -44,7 +44,7 @@ func (n NoWarnings) Check(r *metrics.Result) metrics.Verdict {
 
 // WarningKinds lists them all.
 var WarningKinds = []metrics.WarningKind{
-	metrics.WarningLongOutput, metrics.WarningShortOutput, metrics.WarningBlankOutput, metrics.WarningTextless, metrics.WarningFinishReason,
+	metrics.WarningLongOutput, metrics.WarningShortOutput, metrics.WarningBlankOutput, metrics.WarningNoAnswer, metrics.WarningTextless, metrics.WarningFinishReason,
 	metrics.WarningUndercounted, metrics.WarningBuffered, metrics.WarningCachedPrompts, metrics.WarningLongInput, metrics.WarningShortInput,
 	metrics.WarningEstimated, metrics.WarningBundled, metrics.WarningResent, metrics.WarningLoad, metrics.WarningOverload,
 	metrics.WarningReversedSLO, metrics.WarningVacuousSLO, metrics.WarningWarmupFailed, metrics.WarningNotCancelled, metrics.WarningPrice,
