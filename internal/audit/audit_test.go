@@ -129,6 +129,13 @@ func TestUsersWhoAskTheSameMayGetTheSameText(t *testing.T) {
 	assert.Empty(t, names, messages)
 }
 
+func TestACallThatIsStillOpenCanBeQuoted(t *testing.T) {
+	var said transcript
+	said.add([]byte("the whole of an answer"), 0)
+	v := &visit{text: said}
+	assert.Len(t, v.quoted([]call{{open: true, text: said}, {finished: true}}), 1)
+}
+
 func TestAFaultThatWasNotReachedIsNoPass(t *testing.T) {
 	built := 0
 	cachesAcrossTrials := func(t testing.TB, model perftest.Endpoint) perftest.Endpoint {

@@ -17,9 +17,9 @@ const tolerance = 250 * time.Millisecond
 // slowerThan reports whether v took clearly longer than another visit.
 func (v *visit) slowerThan(other *visit) bool { return v.took() > other.took()+tolerance }
 
-// quoted lists the calls whose whole text the user got.
+// quoted lists the calls whose whole text the user got. A call may still be open in the instant that its user is done.
 func (v *visit) quoted(calls []call) []call {
-	return slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return !c.finished || !c.text.isIn(&v.text) })
+	return slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return !c.text.isIn(&v.text) })
 }
 
 // lacksOwnText reports whether a user missed the text of a call that the same user gets alone.
