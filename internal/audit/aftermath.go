@@ -3,7 +3,6 @@ package audit
 import (
 	"cmp"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +16,7 @@ import (
 
 // mishaps are the plans for a request that does not succeed. Each may take a path of its own through the service.
 func (a *auditor) mishaps(tr *trial, target func(*call) bool) (plans []func(*call, func()) treatment) {
-	for _, status := range []int{http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusTooManyRequests} {
+	for _, status := range retriable {
 		plans = append(plans, treating(target, tr.refusing(status, 0)))
 	}
 	for _, b := range breaks {

@@ -54,7 +54,7 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 	} else if err != nil {
 		return finding{}, err
 	}
-	heard := map[string]int{}
+	verbatim, heard := a.answer.text.isIn(&a.healthy.text), map[string]int{}
 	for _, v := range crowd {
 		heard[string(v.text.text)]++
 	}
@@ -62,7 +62,7 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 	slices.SortStableFunc(users, func(x, y user) int { return cmp.Compare(crowd[y.prompt].took(), crowd[x.prompt].took()) })
 	for _, u := range users {
 		v := crowd[u.prompt]
-		mixed := v.succeeded() && a.answer.text.isIn(&a.healthy.text) && (len(v.quoted(calls)) == 0 || heard[string(v.text.text)] > 1)
+		mixed := v.succeeded() && verbatim && (len(v.quoted(calls)) == 0 || heard[string(v.text.text)] > 1)
 		if v.succeeded() && !v.slowerThan(a.healthy) && !mixed {
 			continue
 		}

@@ -13,6 +13,9 @@ import (
 
 // This file has the checks of what a service does when the model fails.
 
+// retriable are the statuses after which a call may succeed if it is sent again.
+var retriable = []int{http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusTooManyRequests}
+
 // refuse makes one request while the model answers the target's calls with a status.
 func (a *auditor) refuse(t testing.TB, target func(*call) bool, status int, retryAfter time.Duration) (*visit, error) {
 	return a.visit(t, func(tr *trial) user {
@@ -61,7 +64,7 @@ func (a *auditor) upstreamError(t testing.TB) (finding, error) {
 func (a *auditor) retries(t testing.TB) (finding, error) {
 	healthy, most := len(a.healthy.calls), 0
 	for _, target := range a.targets() {
-		for _, status := range []int{http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusTooManyRequests} {
+		for _, status := range retriable {
 			v, err := a.refuse(t, target, status, 0)
 			switch {
 			case err != nil:

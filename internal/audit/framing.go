@@ -127,8 +127,9 @@ func (a *auditor) damage(v *visit) string {
 		inAnswer[string(bytes.ToLower(sent.word(i)))]++
 	}
 	for _, c := range v.calls {
+		said := bytes.ToLower(c.text.text)
 		for word := range inAnswer {
-			inAll[word] += bytes.Count(bytes.ToLower(c.text.text), []byte(word))
+			inAll[word] += bytes.Count(said, []byte(word))
 		}
 	}
 	lost, repeated := 0, 0

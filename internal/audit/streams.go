@@ -21,9 +21,7 @@ func (a *auditor) tooShort() (finding, bool) {
 }
 
 // midway is the number of tokens after which a fault falls in the answer.
-func (a *auditor) midway() int {
-	return min(10, max(1, a.answer.text.words()/2))
-}
+func (a *auditor) midway() int { return max(1, a.answer.text.midway()) }
 
 func (a *auditor) streaming(t testing.TB) (finding, error) {
 	var whole bool

@@ -45,6 +45,9 @@ func (t *transcript) word(i int) []byte { return lower(bytes.TrimSpace(t.piece(i
 
 func (t *transcript) words() int { return len(bytes.Fields(t.text)) }
 
+// midway is a number of tokens that is well inside the text.
+func (t *transcript) midway() int { return min(10, t.words()/2) }
+
 // lower keeps every offset, which bytes.ToLower does not.
 func lower(b []byte) []byte {
 	b = bytes.Clone(b)
