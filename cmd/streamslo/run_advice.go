@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -12,78 +11,88 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// flagNames gives the command's words for the Go names in the gate's messages.
+// flagNames gives the command's name for each Go name that a message may advise. Its keys are exported names, which never change,
+// and not phrases, which do. A name with no counterpart only says where an error arose, and is dropped.
 var flagNames = map[string]string{
 	"Scenario.Requests": "-requests", "Scenario.Duration": "-duration", "Scenario.Warmup": "-warmup", "Scenario.Timeout": "-timeout",
-	"Scenario.ExactSizes": "-exact", "Scenario.StopWhenDecided": "-stop-when-decided", "StopWhenDecided": "-stop-when-decided", "Scenario.Labels": "-label",
-	"Scenario.Load: ": "", "Scenario.Workload: ": "", "fixtures.Synthetic: inputTokens": "-in", "fixtures.Synthetic: outputTokens": "-out",
-	"fixtures.Prompts: ": "-prompts: ", "fixtures.Trace: ": "-trace: ", "DefaultLimit: tokens": "-out", "Speedup: factor": "-speedup",
-	"wrap the workload in fixtures.Uncached": "add -uncached", `set "ignore_eos" in Endpoint.Body`: "add -ignore-eos",
-	"Endpoint.URL": "-url", "Endpoint.Model": "-model", "Endpoint.MetricsURL": "-metrics", "Endpoint.Price": "a -price flag",
-	"Endpoint.Budget.USD": "-budget-usd", "Endpoint.Budget.Tokens": "-budget-tokens", "Endpoint.Budget.Requests": "-budget-requests",
-	"Endpoint.Body (PERFTEST_BODY)": "PERFTEST_BODY", "Endpoint.Body": "PERFTEST_BODY", "Endpoint.Header": "PERFTEST_HEADERS",
-	"Endpoint.LimitField (PERFTEST_LIMIT_FIELD)": "PERFTEST_LIMIT_FIELD", "Endpoint.LimitField": "PERFTEST_LIMIT_FIELD",
-	"Endpoint.ReadyTimeout or ": "", "and set Duration": "and give -duration", "and set Requests": "and give -requests",
-	"in place of Requests": "in place of -requests", "set PERFTEST_REPORT_DIR": "set -o or PERFTEST_REPORT_DIR",
-	`{"gpu": "H100"}`: "gpu=H100", "Capacity's": "-capacity's",
+	"Scenario.ExactSizes": "-exact", "Scenario.StopWhenDecided": "-stop-when-decided", "Scenario.Labels": "-label",
+	"Scenario.Load": "", "Scenario.Workload": "", "Capacity": "-capacity",
 
-	"AtMost": "<=", "AtLeast": ">=", "Min()": "min", "P takes": "it takes", "WorstWindow": ".worst", "Confidence": "@", "drop Part": "drop .part",
-	"time.Minute": "1m", "300*time.Millisecond": "300ms", "use Stage, or take": "take", "with Stage": "with a Stage, in the test that -go prints",
-	"ServerGauge": serverGauge, "ServerCounter": serverCounter, "give it to Run, or drop": "drop",
-	"an ErrorRate or Goodput SLO": "an SLO on error_rate or goodput", "ErrorRate or Goodput": "error_rate or goodput", "Stall or TPOT": "stall or tpot",
-	"judge E2E, RequestsPerSec, InputTokensPerSec or CostPerMtokIn": "judge e2e, requests_per_sec, input_tokens_per_sec or cost_per_mtok_in",
+	"fixtures.Synthetic": "", "inputTokens": "-in", "outputTokens": "-out", "fixtures.Uncached": "-uncached",
+	"fixtures.Prompts": "-prompts", "DefaultLimit": "-out", "fixtures.Trace": "-trace", "Speedup": "-speedup",
+
+	"Endpoint.URL": "-url", "Endpoint.Model": "-model", "Endpoint.Price": "a -price flag",
+	"Endpoint.Budget.USD": "-budget-usd", "Endpoint.Budget.Tokens": "-budget-tokens", "Endpoint.Budget.Requests": "-budget-requests",
+	"Endpoint.Body": "PERFTEST_BODY", "Endpoint.Header": "PERFTEST_HEADERS",
+	"Endpoint.LimitField": "PERFTEST_LIMIT_FIELD", "Endpoint.ReadyTimeout": "PERFTEST_READY_TIMEOUT",
+
+	"AtMost": "<=", "AtLeast": ">=", "Min": "min", "WorstWindow": ".worst", "Confidence": "@", "Part": ".part",
+	"ServerGauge": serverGauge, "ServerCounter": serverCounter,
 }
 
-// An adviser rewrites the gate's messages for someone who gave flags and variables, and wrote no Go.
+// goName matches a name with what may follow it: its arguments, its variable, or the colon before an error.
+// It also matches quoted text, which is a user's or a server's and so stays.
+const goName = `"(?:[^"\\]|\\.)*"|(\w+(?:\.\w+)*)(\([\w., ]*\)| \(PERFTEST_\w+\)|: )?`
+
+// An adviser puts flags and variables in place of Go names, for someone who wrote no Go.
 type adviser struct {
-	words map[string]string
-	// pattern matches each of words, two calls, and quoted text, which is a user's or a server's and so stays.
+	names   map[string]string
 	pattern *regexp.Regexp
 }
 
 func newAdviser(f *runFlags, env gate.Endpoint) adviser {
-	words := maps.Clone(flagNames)
-	// A setting goes by the name under which it was given.
-	source := func(flag, variable string, inEnv bool) string {
-		return cmp.Or(when(inEnv && !f.given[flag], variable), "-"+flag)
-	}
-	words["Endpoint.MetricsURL"] = source("metrics", "PERFTEST_METRICS_URL", env.MetricsURL != "")
-	for _, p := range priceFlags {
-		name := source(p.name, "PERFTEST_"+strings.ToUpper(strings.ReplaceAll(p.name, "-", "_")), *p.in(&env.Price) != 0)
-		words[p.field], words["Price."+p.field] = name, name
-	}
-	budgets := slices.DeleteFunc([]string{"-budget-usd", "-budget-tokens", "-budget-requests"}, func(flag string) bool { return !f.given[flag[1:]] })
-	words["Endpoint.Budget"], words["Endpoint.Budget is in dollars"] = strings.Join(budgets, " or "), "-budget-usd is set"
-	for _, path := range []string{f.prompts, f.trace, f.reportDir} {
-		if _, ours := words[path]; path != "" && !ours {
-			words[path] = path
+	names := maps.Clone(flagNames)
+	for _, m := range measure.Table {
+		if strings.Contains(m.Spelling(), "_") { // a single word, such as TTFT, reads better as it is, and -slo takes it
+			names[m.Func] = m.Spelling()
 		}
 	}
-
-	choices := []string{`NoWarnings\([\w., ]*\)`, `P\([\d.]+\)`}
-	for _, word := range slices.SortedFunc(maps.Keys(words), func(a, b string) int { return len(b) - len(a) }) {
-		choices = append(choices, regexp.QuoteMeta(strings.ToValidUTF8(word, "?")))
+	// A setting goes by the name under which it was given.
+	source := func(flag, variable string, inEnv bool) string {
+		if inEnv && !f.given[flag] {
+			return variable
+		}
+		return "-" + flag
 	}
-	return adviser{words, regexp.MustCompile(`(?:` + strings.Join(choices, "|") + `)|"(?:[^"\\]|\\.)*"|\w+`)}
+	names["Endpoint.MetricsURL"] = source("metrics", "PERFTEST_METRICS_URL", env.MetricsURL != "")
+	for _, p := range priceFlags {
+		name := source(p.name, "PERFTEST_"+strings.ToUpper(strings.ReplaceAll(p.name, "-", "_")), *p.in(&env.Price) != 0)
+		names[p.field], names["Price."+p.field] = name, name
+	}
+	budgets := slices.DeleteFunc([]string{"-budget-usd", "-budget-tokens", "-budget-requests"}, func(flag string) bool { return !f.given[flag[1:]] })
+	names["Endpoint.Budget"] = strings.Join(budgets, " or ")
+
+	pattern := goName
+	for _, path := range []string{f.prompts, f.trace, f.reportDir} {
+		if strings.ContainsAny(path, `/\-`) { // so that a Go name in it stays
+			pattern = regexp.QuoteMeta(strings.ToValidUTF8(path, "?")) + "|" + pattern
+		}
+	}
+	return adviser{names, regexp.MustCompile(pattern)}
 }
 
 // reword takes one of our own messages.
 func (a adviser) reword(message string) string {
 	return a.pattern.ReplaceAllStringFunc(message, func(s string) string {
-		name, arg, _ := strings.Cut(strings.TrimSuffix(s, ")"), "(")
-		switch ours, known := a.words[s]; {
-		case known:
-			return ours
-		case name == "P" && arg != "":
-			return "p" + arg
-		case name == "NoWarnings" && arg != "":
+		m := a.pattern.FindStringSubmatch(s)
+		name, rest := m[1], m[2]
+		args, isCall := strings.CutPrefix(strings.TrimSuffix(rest, ")"), "(")
+		switch ours, known := a.names[name]; {
+		case name == "P" && isCall:
+			return "p" + args
+		case name == "NoWarnings" && args != "" && isCall:
 			var kinds []string
-			for constant := range strings.SplitSeq(arg, ", ") {
+			for constant := range strings.SplitSeq(args, ", ") {
 				kinds = append(kinds, string(warningKind(constant)))
 			}
 			return "-slo '" + noWarnings + "(" + strings.Join(kinds, ",") + ")'"
+		case !known || name == "":
+			return s
+		case ours == "" || rest == "()" || rest == " ("+ours+")":
+			return ours
+		default:
+			return ours + rest
 		}
-		return s
 	})
 }
 
@@ -99,12 +108,7 @@ func (a adviser) rewordResult(r *metrics.Result) {
 		}
 	}
 	for i, w := range measure.Warnings(r) {
-		switch w.Kind {
-		case metrics.WarningWarmupFailed:
-		case metrics.WarningServerMetrics:
-			ours, cause, found := strings.Cut(w.Text, ": ")
-			r.Warnings[i] = a.reword(ours) + when(found, ": "+cause)
-		default:
+		if w.Kind != metrics.WarningWarmupFailed && w.Kind != metrics.WarningServerMetrics {
 			r.Warnings[i] = a.reword(w.Text)
 		}
 	}

@@ -1,14 +1,21 @@
 package main
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/streamslo/streamslo/internal/gate"
 )
 
 func TestOnlyOurOwnAdviceIsReworded(t *testing.T) {
@@ -65,4 +72,45 @@ func TestCompareAfterOneLoadOfASweepIsRunAgain(t *testing.T) {
 	assert.NotContains(t, stdout, "No partner")
 	assert.Regexp(t, `Runs +2 +1`, stdout)
 	assert.Regexp(t, `Body +- +ignore_eos=true`, stdout)
+}
+
+// A phrase in the table would stop matching, unnoticed, as soon as its message was reworded.
+func TestTheCommandTranslatesOnlyDeclaredNames(t *testing.T) {
+	declared := map[string]bool{}
+	for _, pkg := range []string{"perftest", "perftest/metrics", "fixtures", "assertions"} {
+		paths, err := filepath.Glob(filepath.Join("../..", pkg, "*.go"))
+		require.NoError(t, err)
+		for _, path := range slices.DeleteFunc(paths, func(p string) bool { return strings.HasSuffix(p, "_test.go") }) {
+			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
+			require.NoError(t, err)
+			ast.Inspect(file, func(n ast.Node) bool {
+				if name, ok := n.(*ast.Ident); ok {
+					declared[name.Name] = true
+				}
+				_, isBody := n.(*ast.BlockStmt)
+				return !isBody
+			})
+		}
+	}
+	for name := range newAdviser(new(runFlags), gate.Endpoint{}).names {
+		for part := range strings.SplitSeq(name, ".") {
+			assert.True(t, declared[part], "%q is not a name in the public packages", name)
+		}
+	}
+}
+
+func TestGoNamesBecomeFlags(t *testing.T) {
+	a := newAdviser(&runFlags{prompts: "sets/Part.jsonl"}, gate.Endpoint{})
+	for message, want := range map[string]string{
+		"raise Scenario.Requests.":                                "raise -requests.",
+		"Scenario.Workload: fixtures.Synthetic: inputTokens is 0": "-in is 0",
+		"Endpoint.Body (PERFTEST_BODY) is wrong":                  "PERFTEST_BODY is wrong",
+		"Endpoint.Model (PERFTEST_MODEL) is empty":                "-model (PERFTEST_MODEL) is empty",
+		"use P(99.9), Min() or Confidence(0.9)":                   "use p99.9, min or @(0.9)",
+		"add ErrorRate, or judge TTFT":                            "add error_rate, or judge TTFT",
+		`fixtures.Prompts: sets/Part.jsonl has no "Part"`:         `-prompts: sets/Part.jsonl has no "Part"`,
+		"Parts of Scenario.RequestsSoFar":                         "Parts of Scenario.RequestsSoFar",
+	} {
+		assert.Equal(t, want, a.reword(message))
+	}
 }

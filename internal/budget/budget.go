@@ -25,7 +25,7 @@ func Validate(name string, limit Amount, price metrics.Price) error {
 	case limit.Tokens < 0:
 		return fmt.Errorf("%s.Tokens is %d: give a positive number, or 0 for no limit", name, limit.Tokens)
 	case limit.USD > 0 && price == metrics.Price{}:
-		return fmt.Errorf("%s is in dollars but the endpoint has no price: set Endpoint.Price or the PERFTEST_PRICE variables, or budget in tokens", name)
+		return fmt.Errorf("%s.USD is set but the endpoint has no price: set Endpoint.Price or the PERFTEST_PRICE variables, or budget in tokens", name)
 	}
 	return nil
 }

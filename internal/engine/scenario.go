@@ -61,7 +61,7 @@ func (s Scenario) Validate() error {
 	case s.Workload == nil:
 		return errors.New("Scenario.Workload is not set: give one such as fixtures.Synthetic(100, 300)")
 	case slices.ContainsFunc(slices.Collect(maps.Keys(s.Labels)), func(key string) bool { return strings.TrimSpace(key) == "" }):
-		return errors.New(`Scenario.Labels has an empty key: name each label, as in {"gpu": "H100"}`)
+		return errors.New("Scenario.Labels has an empty key: give each label a name, such as gpu")
 	case s.Warmup < 0 || s.Warmup > load.MaxRequests:
 		return fmt.Errorf("Scenario.Warmup is %d: give 0 to %d requests", s.Warmup, load.MaxRequests)
 	case s.Timeout < 0 || s.Timeout > load.MaxSpan:

@@ -66,7 +66,7 @@ func (w *cacheWatch) warn(r *metrics.Result) {
 	// A word is at least one token, so the server read too few to have read the new words.
 	if cached > 0 && 2*(input-cached) < newWords {
 		measure.Warn(r, measure.Warningf(metrics.WarningCachedPrompts,
-			"the server had %.0f%% of the first prompts in its cache before they were sent, as after an earlier run, which flatters TTFT and cost: wrap the workload in fixtures.Uncached",
+			"the server had %.0f%% of the first prompts in its cache before they were sent, as after an earlier run, which flatters TTFT and cost: add fixtures.Uncached to the workload",
 			100*float64(cached)/float64(input)))
 	}
 }

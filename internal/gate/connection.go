@@ -103,7 +103,7 @@ func (c *connection) waitUntilReady(ctx context.Context) error {
 			c.chooseModel(status.Models, status.MoreModels)
 			return nil
 		case time.Since(began) >= limit:
-			return fmt.Errorf("the server is still loading after %v (%s): raise Endpoint.ReadyTimeout or PERFTEST_READY_TIMEOUT",
+			return fmt.Errorf("the server is still loading after %v (%s): raise Endpoint.ReadyTimeout (PERFTEST_READY_TIMEOUT)",
 				limit, text.Cut(c.redact(status.Loading), engine.MaxMessage))
 		}
 		select {

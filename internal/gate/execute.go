@@ -64,7 +64,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	plan.OnStart = func(zero time.Time) { server.sampleFrom(ctx, zero) }
 	run = engine.New(plan, conn.sender)
 
-	recorder, warner := new(recorder), new(warner)
+	recorder, warner := new(recorder), &warner{command: t.gate.Command}
 	earlyStop := &earlyStop{decider: o.decider}
 	giveUp := &giveUp{canStillPass: o.canStillPass, about: *r}
 	giveUp.about.Test = t.gate.Test

@@ -40,11 +40,11 @@ func (g *Gate) Search(ctx context.Context, t Target, s engine.Scenario, from, to
 	span, err := load.Ramp(from, to)
 	switch {
 	case err != nil:
-		err = fmt.Errorf("Capacity's from and to %w", err)
+		err = fmt.Errorf("Capacity: the two loads %w", err)
 	case len(slos) == 0:
 		err = errors.New("Capacity has no SLO to search with: give one such as assertions.TTFT().P(90).AtMost(time.Second)")
 	case span.From > span.To:
-		err = fmt.Errorf("Capacity's range runs from %v down to %v: give the lower load first", from, to)
+		err = fmt.Errorf("Capacity: the range runs from %v down to %v: give the lower load first", from, to)
 	case from.Closed() && s.Requests > 0 && float64(s.Requests) < span.To:
 		err = fmt.Errorf("Scenario.Requests is %d, too few to occupy %v: raise it, or set Scenario.Duration instead", s.Requests, to)
 	default:

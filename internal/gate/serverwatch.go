@@ -151,7 +151,7 @@ func (w *serverWatch) finish(ctx context.Context, r *metrics.Result) {
 		err = w.firstErr
 	} else if err = w.addMeans(r, after); err == nil && w.failed > 0 {
 		measure.Warn(r, measure.Warningf(metrics.WarningServerMetrics,
-			"%d of %d reads of Endpoint.MetricsURL failed, so the server's state has gaps; the first: %s", w.failed, w.reads, w.safe(w.firstErr)))
+			"%d of %d reads of the metrics URL failed, so the server's state has gaps; the first: %s", w.failed, w.reads, w.safe(w.firstErr)))
 	}
 	if err != nil {
 		measure.Warn(r, noServerMetrics(w.safe(err)))
@@ -194,5 +194,5 @@ func (w *serverWatch) safe(err error) string {
 }
 
 func noServerMetrics(why string) measure.Warning {
-	return measure.Warningf(metrics.WarningServerMetrics, "no server metrics from Endpoint.MetricsURL: %s", why)
+	return measure.Warningf(metrics.WarningServerMetrics, "no server metrics from the metrics URL: %s", why)
 }

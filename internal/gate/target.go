@@ -84,7 +84,7 @@ func (g *Gate) check(s engine.Scenario, fits fitFunc, targets ...Target) error {
 		}
 	}
 	if err := atomicfile.CheckDir(g.Env.ReportDir); err != nil {
-		return fmt.Errorf("reports cannot be written (%w): set PERFTEST_REPORT_DIR to a writable directory", err)
+		return fmt.Errorf("reports cannot be written (%w): give a writable directory in PERFTEST_REPORT_DIR, or to streamslo run -o", err)
 	}
 	return nil
 }

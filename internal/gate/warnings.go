@@ -31,6 +31,9 @@ func (t *tally) addIf(cond bool, q *metrics.Request) {
 
 // A warner is the observer that looks for what may make a run's figures misleading.
 type warner struct {
+	// command says that the remedies are for streamslo run.
+	command bool
+
 	mu                                                    sync.Mutex
 	longOutput, shortOutput, longInput, shortInput        tally
 	estimated, resent, capped, warmup, missedCancel       tally
@@ -96,6 +99,9 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 	}
 	total, e := len(r.Requests), &conn.endpoint
 	shortRemedy := `where the server has it, set "ignore_eos" in Endpoint.Body`
+	if w.command {
+		shortRemedy = "where the server has it, add -ignore-eos"
+	}
 	if e.Route != nil || len(e.Upstreams) > 0 { // a service sets its own prompt and length limit
 		w.longOutput, w.longInput, shortRemedy = tally{}, tally{}, "if that is meant, ask for that length in the workload"
 	}

@@ -58,7 +58,7 @@ func (b Baseline) Judge(r *metrics.Result, read func(path string) (*baseline.Fil
 		v.Status, v.Reason, v.Detail = metrics.Fail, metrics.ReasonBaseline, err.Error()
 		return v
 	case r.StoppedEarly:
-		return inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, so it is not the baseline's scenario: drop StopWhenDecided")
+		return inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, so it is not the baseline's scenario: drop Scenario.StopWhenDecided")
 	}
 	// An older version stored only the value, and took a stage's rates over the span of its requests.
 	older := stored[len(stored)-1].Tokens.X == 0

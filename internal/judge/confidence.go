@@ -116,7 +116,7 @@ func (t Threshold) sequentialTest(v *metrics.Verdict, r *metrics.Result, val mea
 		if d, _ := infer.Binomial(len(past), count(past), allowed, t.level()); d == infer.Fail {
 			decide(v, d)
 		}
-		addDetail(v, fmt.Sprintf("but %d of all %d, so the run was not steady: drop StopWhenDecided", count(past), len(past)))
+		addDetail(v, fmt.Sprintf("but %d of all %d, so the run was not steady: drop Scenario.StopWhenDecided", count(past), len(past)))
 	}
 }
 

@@ -42,7 +42,7 @@ func Sustained(r *metrics.Result) metrics.Verdict {
 		return sorted
 	}
 	if lasted, reply := served[n-1].Due-served[0].Due, latencies(served[:n/10])[n/20]; lasted < 2*reply {
-		return inconclusive(v, metrics.ReasonTooFewSamples, fmt.Sprintf("the load lasted %s, under twice a reply's %s: set Scenario.Duration in place of Requests, or raise it",
+		return inconclusive(v, metrics.ReasonTooFewSamples, fmt.Sprintf("the load lasted %s, under twice a reply's %s: set Scenario.Duration in place of Scenario.Requests, or raise it",
 			text.Duration(lasted), text.Duration(reply)))
 	}
 

@@ -96,7 +96,7 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 		v.Status, v.Reason, v.Detail = metrics.Fail, metrics.ReasonBreach, t.describeBreach(window, val)
 	}
 	if r.StoppedEarly && !counted && v.Status == metrics.Pass {
-		v = inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, which this SLO cannot pass on: give it to Run, or drop StopWhenDecided")
+		v = inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, and was not watching this SLO: judge it in the run itself, or drop Scenario.StopWhenDecided")
 	}
 	if v.Status == metrics.Fail {
 		addDetail(&v, t.connectionShare(window))
@@ -109,7 +109,7 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 
 // edgeOfRun explains a worst window in which even a healthy server delivers little.
 func edgeOfRun(r *metrics.Result, val measure.Value) string {
-	const remedy = ": use a longer window, or leave it out with Stage"
+	const remedy = ": use a longer window, or in a test leave it out with Stage"
 	switch start, end := measure.AtEdges(r, val.From, val.To); {
 	case val.To <= val.From || start == end:
 		return ""

@@ -203,9 +203,9 @@ func (s Shape) Validate(requests int, duration time.Duration) error {
 	}
 	switch {
 	case requests < 0 || requests > MaxRequests:
-		return fmt.Errorf("Scenario.Requests is %d: give 1 to %d, or leave it 0 and set Duration", requests, MaxRequests)
+		return fmt.Errorf("Scenario.Requests is %d: give 1 to %d, or leave it 0 and set Scenario.Duration", requests, MaxRequests)
 	case duration < 0 || duration > MaxSpan:
-		return fmt.Errorf("Scenario.Duration is %v: give up to a year, or leave it 0 and set Requests", duration)
+		return fmt.Errorf("Scenario.Duration is %v: give up to a year, or leave it 0 and set Scenario.Requests", duration)
 	case s.Staged && requests > 0:
 		return errors.New("Scenario.Requests could end the run before its last stage: set it to 0, as the stages end the run")
 	case duration > 0 && duration < s.span():

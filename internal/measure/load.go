@@ -31,7 +31,7 @@ func Shortfall(r *metrics.Result, shareOfReply float64) string {
 	}
 	if lasted := last - from; float64(lasted) < shareOfReply*reply {
 		return fmt.Sprintf("the requests were all due within %s, and a reply takes %s, so the server met one burst and not %s: "+
-			"set Scenario.Duration to several replies' time, in place of Requests", text.Duration(lasted), Nanos.Format(reply), s.Load)
+			"set Scenario.Duration to several replies' time, in place of Scenario.Requests", text.Duration(lasted), Nanos.Format(reply), s.Load)
 	}
 	return ""
 }

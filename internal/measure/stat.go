@@ -88,7 +88,7 @@ func (s Stat) Validate() error {
 	case s.Unnamed:
 		return errors.New("Part or Stage has an empty name: give the name, or drop the call")
 	case s.Kind == Percentile && s.Q > 0 && s.Q < 1:
-		return fmt.Errorf("P(%v) is below the first percentile: P takes 1 to 100, so write P(%s)", s.Q, text.Number(100*s.Q, 6))
+		return fmt.Errorf("P(%v) is below the first percentile: it takes 1 to 100, so write P(%s)", s.Q, text.Number(100*s.Q, 6))
 	case s.Kind == Percentile && !(s.Q >= 1 && s.Q <= 100):
 		return fmt.Errorf("P(%v) is not a percentile: give 1 to 100, such as P(90)", s.Q)
 	}
