@@ -35,7 +35,7 @@ func Bench(b *testing.B, target Target, s Scenario, slos ...SLO) *Result {
 	// go test forgets a failure in a later repetition of -count, unless the benchmark's parent fails too.
 	var repetitions []*Result
 	var refusal error
-	b.Run(subtestName(s), func(b *testing.B) {
+	b.Run(c.subtestName(s), func(b *testing.B) {
 		c.reportTo(b)
 		var iterations []*Result
 		for b.Loop() {
@@ -77,6 +77,6 @@ func Bench(b *testing.B, target Target, s Scenario, slos ...SLO) *Result {
 }
 
 // subtestName is a name for a subtest. A slash would start another level.
-func subtestName(s Scenario) string {
-	return strings.NewReplacer("req/s", "rps", "/", "_").Replace(cmp.Or(s.Name, s.Load.String()))
+func (c *testCall) subtestName(s Scenario) string {
+	return strings.NewReplacer("req/s", "rps", "/", "_").Replace(c.gate.Hide(cmp.Or(s.Name, s.Load.String())))
 }

@@ -27,6 +27,9 @@ func BenchmarkChild(b *testing.B) {
 	e.Price, e.Budget = perftest.Price{PerHour: 1}, budget
 	s := scenario(perftest.Users(2), 4, 5)
 	s.Timeout = time.Minute
+	if os.Getenv("CASE") == "key in the name" {
+		e.APIKey, s.Name = "madeup0123456789", "as madeup0123456789"
+	}
 	perftest.Bench(b, e, s)
 }
 
@@ -40,6 +43,10 @@ func TestBench(t *testing.T) {
 		assert.Regexp(t, `(?m)(^BenchmarkChild/2_users(-\d+)? *\t +2\t.* [\d.]+ `+unit+`(\t.*)?\n){3}`, out)
 	}
 	assert.NotContains(t, out, "Unit ")
+
+	out, _ = bench("key in the name")
+	assert.Contains(t, out, "BenchmarkChild/as_[redacted]")
+	assert.NotContains(t, out, "madeup")
 
 	for name, want := range map[string]string{
 		"second repetition fails": `(?s)bench_test.go:\d+: 1 of 8 requests failed.*measured:\s+TTFT p50`,

@@ -26,7 +26,7 @@ func Sweep(t *testing.T, target Target, s Scenario, loads []Load, slos ...SLO) [
 	var curve []*Result
 	rerun, sweepCommand := c.gate.Test.Rerun, callsite.Rerun(t)
 	for _, s.Load = range loads {
-		t.Run(subtestName(Scenario{Load: s.Load}), func(t *testing.T) {
+		t.Run(c.subtestName(Scenario{Load: s.Load}), func(t *testing.T) {
 			t.Helper()
 			c.reportTo(t)
 			c.gate.Test.Name, c.gate.Test.Rerun = t.Name(), strings.Replace(rerun, sweepCommand, callsite.Rerun(t), 1)

@@ -44,6 +44,9 @@ func (g *Gate) hider(more ...*Endpoint) func(string) string {
 	}
 }
 
+// Hide returns a name without the secrets of the call's endpoints.
+func (g *Gate) Hide(name string) string { return g.hider()(name) }
+
 // describe is s.Describe without secrets in its name and labels: a server's flags may well include its key.
 func (g *Gate) describe(s engine.Scenario, more ...*Endpoint) metrics.Scenario {
 	d, hide := s.Describe(), g.hider(more...)
