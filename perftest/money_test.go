@@ -125,7 +125,7 @@ func TestAReportDirectoryIsCheckedBeforeTheFirstRequest(t *testing.T) {
 	t.Setenv("PERFTEST_REPORT_DIR", filepath.Join(file, "reports"))
 	b := new(counting)
 	_, seen := try(t, backend(b), oneRequest(1))
-	assert.Contains(t, seen.String(), "set PERFTEST_REPORT_DIR to a writable directory")
+	assert.Contains(t, seen.String(), "give a writable directory in PERFTEST_REPORT_DIR")
 	assert.Zero(t, b.calls.Load())
 }
 

@@ -203,7 +203,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"Price.OutputPerMtok is NaN":               func(in *input) { in.e.Price.OutputPerMtok = math.NaN() },
 		"beside list prices":                       func(in *input) { in.e.Price = perftest.Price{PerHour: 1, InputPerMtok: 1} },
 		"Endpoint.Budget.Tokens is -1":             func(in *input) { in.e.Budget.Tokens = -1 },
-		"in dollars but the endpoint has no price": func(in *input) { in.e.Budget.USD = 1 },
+		"USD is set but the endpoint has no price": func(in *input) { in.e.Budget.USD = 1 },
 		"needs a length limit": func(in *input) {
 			in.e.Budget.USD, in.e.Price.OutputPerMtok = 1, 1
 			in.s.Workload = fixtures.Requests(openai.ChatCompletionRequest{Messages: []openai.ChatCompletionMessage{{Role: "user", Content: "hi"}}})
