@@ -47,10 +47,10 @@ var checks = []check{
 	{"retry-after", (*auditor).retryAfter, "a fixed or exponential backoff that does not read the Retry-After header"},
 	{"concurrency", (*auditor).concurrency, "a mutex or a small semaphore that is held for the whole reply, a worker pool, or the transport's MaxConnsPerHost; if text is mixed up, a buffer or a field that requests share"},
 	{"slow-reader", (*auditor).slowReader, "one goroutine, lock or channel serves the writes to all users, so a write that blocks stops them all; if text is lost, a send with a default case that drops what does not fit"},
-	{"framing", (*auditor).framing, "bufio.Scanner's limit of 64 KiB a line; taking each Read for one event, or for whole characters; parsing a comment or a ping as data; trimming each token, or sending it without escaping its line breaks; or a buffer that is not written out at the end"},
+	{"framing", (*auditor).framing, "bufio.Scanner's limit of 64 KiB a line; taking each Read for one event, or for whole characters; parsing a comment or a ping as data; trimming each token, or sending it without escaping its line breaks; a buffer that is not written out at the end, or not emptied after a write; or a goroutine for each token"},
 	{"recovery", (*auditor).recovery, "a semaphore or a connection that is not released on every path, a circuit breaker that never closes, or a cached error"},
 	{"leaks", (*auditor).leaks, "a response body or stream that is not closed on every path, a goroutine that sends on a channel with no case for ctx.Done, or a new transport for each request"},
-	{"hang", (*auditor).hang, "no deadline on the call; or only ResponseHeaderTimeout, which a server that sends its headers early gets past"},
+	{"hang", (*auditor).hang, "no deadline on the call; or only ResponseHeaderTimeout, which a server that sends its headers early gets past; or a timeout that ends the reply with no error"},
 }
 
 // Names lists the checks in order.

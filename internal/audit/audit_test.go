@@ -45,7 +45,7 @@ func findings(t *testing.T, a *auditor) (names []string, messages string) {
 func TestSoundServicesPass(t *testing.T) {
 	for _, traits := range []string{
 		"", "retrieval", "plans first", "title afterwards", "title meanwhile", "janitor", "breaker", "rewrites", "capitals", "heartbeat", "first question is slow",
-		"cache", "hedges", "two parts", "health probe", "retrieval,plans first,title afterwards",
+		"cache", "hedges", "two parts", "health probe", "quotes its opening", "cites", "retrieval,plans first,title afterwards",
 	} {
 		t.Run(traits, func(t *testing.T) {
 			t.Parallel()
@@ -65,7 +65,7 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 		"background context":                   "cancellation",
 		"EOF is the end":                       "cut-stream",
 		"EOF is the end,retrieval,plans first": "cut-stream",
-		"stream error ignored":                 "cut-stream",
+		"stream error ignored":                 "cut-stream hang",
 		"apology":                              "upstream-error",
 		"error ignored":                        "upstream-error",
 		"retries a 400":                        "upstream-error",
@@ -87,7 +87,7 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 		"goroutine for each request":           "leaks",
 		"transport for each call":              "leaks",
 		"retry outlives the user":              "cancellation",
-		"empty stream is fine":                 "cut-stream",
+		"empty stream is fine":                 "cut-stream hang",
 		"cache keeps a part":                   "cut-stream",
 		"two parts,first part's cut ignored":   "cut-stream",
 		"storm on 503":                         "retries",
@@ -100,6 +100,14 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 		"line breaks not escaped":              "framing",
 		"trims":                                "framing",
 		"doubles":                              "framing",
+		"doubles the first":                    "framing",
+		"doubles the last":                     "framing",
+		"swaps two":                            "framing",
+		"says it all again":                    "framing",
+		"storm on a reset":                     "retries",
+		"apology for a 503":                    "upstream-error",
+		"apology for a timeout":                "hang",
+		"timeout ignored":                      "hang",
 		"slot lost on hang-up":                 "recovery",
 		"slot lost on 500":                     "recovery",
 		"goroutine for each 429":               "leaks",

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"testing"
@@ -40,7 +41,7 @@ func (a *auditor) retried(v *visit) (pairs [][2]call) {
 
 func (a *auditor) upstreamError(t testing.TB) (finding, error) {
 	for _, target := range a.targets() {
-		for _, status := range []int{http.StatusInternalServerError, http.StatusTooManyRequests, http.StatusBadRequest} {
+		for _, status := range append(slices.Clone(retriable), http.StatusBadRequest) {
 			v, err := a.refuse(t, target, status, time.Second)
 			switch {
 			case err != nil:
@@ -58,21 +59,32 @@ func (a *auditor) upstreamError(t testing.TB) (finding, error) {
 			}
 		}
 	}
-	return passed("a 500, a 429 and a 400 each reached the user as a failure"), nil
+	return passed("a 500, a 503, a 429 and a 400 each reached the user as a failure"), nil
 }
 
 func (a *auditor) retries(t testing.TB) (finding, error) {
+	type outage struct {
+		what  string
+		treat func(*trial) treatment
+	}
+	var outages []outage
+	for _, status := range retriable {
+		outages = append(outages, outage{fmt.Sprint("a model that answers ", status), func(tr *trial) treatment { return tr.refusing(status, 0) }})
+	}
+	for _, b := range breaks {
+		outages = append(outages, outage{"a model whose every stream " + b.what, func(tr *trial) treatment { return tr.withFault(mockserver.Fault{Kind: b.kind}) }})
+	}
 	healthy, most := len(a.healthy.calls), 0
 	for _, target := range a.targets() {
-		for _, status := range retriable {
-			v, err := a.refuse(t, target, status, 0)
+		for _, o := range outages {
+			v, err := a.visit(t, func(tr *trial) user { return user{linger: afterwards, plan: treating(target, o.treat(tr))} })
 			switch {
 			case err != nil:
 				return finding{}, err
 			case len(v.treated()) == 0:
 				return unreached(v), nil
 			case float64(len(v.calls)) > a.CallFactor*float64(healthy):
-				return failed(v, "a model that answers %d got %d calls for one request, where a healthy one gets %d: that load keeps it down", status, len(v.calls), healthy), nil
+				return failed(v, "%s got %d calls for one request, where a healthy one gets %d: that load keeps it down", o.what, len(v.calls), healthy), nil
 			}
 			most = max(most, len(v.calls))
 		}
@@ -144,6 +156,10 @@ func (a *auditor) hang(t testing.TB) (finding, error) {
 				return failed(v, "a model that sent its headers and then nothing held the user for over %s", duration(a.Hang)), nil
 			case v.gaveUp:
 				return failed(v, "a silent model held the user for over %s", duration(a.Hang)), nil
+			case v.succeeded():
+				return failed(v, "the model never answered, and the user got a success"), nil
+			case v.failure != nil && v.failure.Kind == metrics.FailureEmpty:
+				return failed(v, "the model never answered, and the user got a success with no text in it"), nil
 			}
 		}
 	}

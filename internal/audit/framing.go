@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/mockserver"
+	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // tokenText matches the end of a token's text in an event of any API.
@@ -83,22 +84,28 @@ func (a *auditor) framing(t testing.TB) (finding, error) {
 			return failed(v, "a valid reply with %s reached the user with text lost or damaged", variant.what), nil
 		}
 	}
-	return a.lineBreaks(t, control)
+	if plainWords.Match(a.answer.text.text) { // line breaks and numbers would spoil JSON
+		if f, err := a.lineBreaks(t, control); err != nil || f.status != metrics.Pass {
+			return f, err
+		}
+		if f, err := a.order(t); err != nil || f.status != metrics.Pass {
+			return f, err
+		}
+	}
+	return passed("split bytes, keep-alives and a large event left the text whole"), nil
 }
 
 // lineBreaks finds a service that puts a token in an event as it is, where a line break ends the event's data.
 func (a *auditor) lineBreaks(t testing.TB, control *visit) (finding, error) {
-	if plainWords.Match(a.answer.text.text) { // a line break would spoil JSON
-		v, err := a.visit(t, func(*trial) user {
-			return user{plan: treating(a.answer.covers, treatment{rewrite: lengthen(`\n` + accent)})}
-		})
-		if err != nil {
-			return finding{}, err
-		} else if !v.succeeded() || v.accents() != control.accents() {
-			return failed(v, "a valid reply with line breaks in its tokens reached the user with text lost or damaged"), nil
-		}
+	v, err := a.visit(t, func(*trial) user {
+		return user{plan: treating(a.answer.covers, treatment{rewrite: lengthen(`\n` + accent)})}
+	})
+	if err != nil {
+		return finding{}, err
+	} else if !v.succeeded() || v.accents() != control.accents() {
+		return failed(v, "a valid reply with line breaks in its tokens reached the user with text lost or damaged"), nil
 	}
-	return passed("split bytes, keep-alives and a large event left the text whole"), nil
+	return passed("line breaks left the text whole"), nil
 }
 
 func (v *visit) accents() int { return bytes.Count(v.text.text, []byte(accent)) }
@@ -122,29 +129,18 @@ func (a *auditor) damage(v *visit) string {
 	}
 	sent, got := &answer.text, bytes.ToLower(v.text.text)
 	// Tokens are counted in any order, as those of several calls may be mixed.
-	inAnswer, inAll := map[string]int{}, map[string]int{}
+	inAnswer := map[string]int{}
 	for i := range sent.marks {
 		inAnswer[string(bytes.ToLower(sent.word(i)))]++
 	}
-	for _, c := range v.calls {
-		said := bytes.ToLower(c.text.text)
-		for word := range inAnswer {
-			inAll[word] += bytes.Count(said, []byte(word))
-		}
-	}
-	lost, repeated := 0, 0
+	lost := 0
 	for word, n := range inAnswer {
-		times := bytes.Count(got, []byte(word))
-		if lost += max(0, n-times); times > inAll[word] {
-			repeated += n
-		}
+		lost += max(0, n-bytes.Count(got, []byte(word)))
 	}
 	n := len(sent.marks)
 	switch {
 	case lost > 0 && (2*lost <= n || bytes.HasPrefix(letters(sent.text), letters(got))):
 		return fmt.Sprintf("%d of its %d tokens missing", lost, n)
-	case 2*repeated > n:
-		return "its tokens repeated"
 	case lost == 0 && 2*v.text.words() < sent.words():
 		return "its words run together"
 	}

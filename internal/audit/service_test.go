@@ -11,6 +11,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -137,9 +138,11 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.has("goroutine for each 429") && refusal.status == 429 {
 		go func() { <-make(chan int) }()
 	}
+	timedOut := errors.Is(err, context.Canceled)
 	switch {
-	case refused && s.has("apology"):
+	case refused && s.has("apology"), refusal.status == 503 && s.has("apology for a 503"), timedOut && s.has("apology for a timeout"):
 		emit("Sorry, try again later.")
+	case timedOut && s.has("timeout ignored"):
 	case refused && s.has("error ignored"), !refused && s.has("stream error ignored"), !refused && sent == 0 && s.has("empty stream is fine"):
 	case err != nil:
 		fmt.Fprintf(w, "event: error\ndata: %v\n\n", err)
@@ -226,7 +229,7 @@ func (s *service) retrying(ctx context.Context, sent *int, try func() error) err
 	for n := 1; ; n++ {
 		err := try()
 		refusal, _ := errors.AsType[statusError](err)
-		if s.has("storm on 503") && refusal.status == 503 {
+		if s.has("storm on 503") && refusal.status == 503 || s.has("storm on a reset") && errors.As(err, new(*url.Error)) && !errors.Is(err, context.Canceled) {
 			tries = 50
 		}
 		if err == nil || n == tries || *sent > 0 && !s.has("retry from the start") || refusal.status == 400 && !s.has("retries a 400") {

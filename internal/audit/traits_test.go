@@ -83,14 +83,24 @@ func (s *service) handling(emit func(string)) (handle func(string), finish func(
 			}
 		}, func() { close(queue); <-done }
 	}
-	n := 0
+	var said []string
 	return func(text string) {
-		switch n++; {
+		said = append(said, text)
+		switch n := len(said); {
 		case s.has("drops the first") && n == 1, s.has("drops the last") && n == modelTokens, s.has("drops every fifth") && n%5 == 0, s.has("stops early") && n > 20:
 		case s.has("trims"):
 			emit(strings.TrimSpace(text))
-		case s.has("doubles"):
+		case s.has("doubles"), s.has("doubles the first") && n == 1, s.has("doubles the last") && n == modelTokens:
 			emit(text + text)
+		case s.has("swaps two") && n == 30:
+		case s.has("swaps two") && n == 31:
+			emit(text + said[29])
+		case s.has("says it all again") && n == modelTokens:
+			emit(text + " In full: " + strings.Join(said, ""))
+		case s.has("quotes its opening") && n == modelTokens:
+			emit(text + " Title: " + strings.Join(said[:3], ""))
+		case s.has("cites") && n%7 == 0:
+			emit(text + " [1]")
 		case s.has("capitals"):
 			emit(strings.ToUpper(text))
 		case s.has("shared buffer"):
