@@ -239,10 +239,10 @@ func (f *runFlags) check() error {
 	switch {
 	case f.given["prompts"] && f.prompts == "" || f.given["trace"] && f.trace == "":
 		return errors.New("the file's name is empty: give one, or drop the flag")
-	case f.given["requests"] && f.requests == 0 || f.given["duration"] && f.duration == 0:
-		return errors.New("a run of 0 would measure nothing: give -requests or -duration above 0")
-	case f.given["budget-usd"] && budget.USD == 0 || f.given["budget-tokens"] && budget.Tokens == 0 || f.given["budget-requests"] && budget.Requests == 0:
-		return errors.New("a budget of 0 allows nothing: give one above 0, or drop the flag for no limit")
+	case f.given["requests"] && f.requests <= 0 || f.given["duration"] && f.duration <= 0:
+		return errors.New("that run would measure nothing: give -requests or -duration above 0")
+	case f.given["budget-usd"] && budget.USD <= 0 || f.given["budget-tokens"] && budget.Tokens <= 0 || f.given["budget-requests"] && budget.Requests <= 0:
+		return errors.New("that budget allows nothing: give one above 0, or drop the flag for no limit")
 	case f.capacity && len(f.users)+len(f.rates) != 2:
 		return errors.New("-capacity searches between two loads: give them as in -users 1,64 or -rate 1,100")
 	case f.endpoint.URL == "" && !f.printGo:

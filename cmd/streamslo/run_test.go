@@ -155,7 +155,12 @@ func TestBadInputExitsWith2AndSendsNothing(t *testing.T) {
 		"-capacity -slo no_warnings":            "between two loads",
 		"-capacity -users 4,2 -slo no_warnings": "lower load first",
 		"-requests 0":                           "would measure nothing",
-		"-requests -3":                          "-requests is -3",
+		"-requests -3":                          "give -requests or -duration above 0",
+		"-duration -1s":                         "give -requests or -duration above 0",
+		"-budget-tokens -1":                     "give one above 0, or drop the flag",
+		"-slo ttft.p90<=1s@95":                  "write @95% or @0.95",
+		"-slo ttft.p90<=1s@100%":                "write @95% or @0.95",
+		"-slo error_rate<=0@95%":                "that allows some to fail",
 		"-in 0":                                 "-in is 0",
 		"-budget-usd 0":                         "allows nothing",
 		"-price-input -1":                       "-price-input is -1",
@@ -192,6 +197,9 @@ func TestBadInputExitsWith2AndSendsNothing(t *testing.T) {
 	t.Setenv("PERFTEST_PRICE_PER_HOUR", "")
 	refused("has no price", "-slo cost_per_mtok_out<=1")
 	refused("reports cannot be written", "-o run_test.go")
+	t.Setenv("PERFTEST_BUDGET_USD", "5")
+	refused("PERFTEST_BUDGET_USD is set but the endpoint has no price", "")
+	t.Setenv("PERFTEST_BUDGET_USD", "")
 	t.Setenv("PERFTEST_SHARD", "0/2")
 	refused("only a test can be sharded", "")
 	t.Setenv("PERFTEST_URL", "")
@@ -336,4 +344,11 @@ func TestProgressIsRedrawnOnlyOnATerminal(t *testing.T) {
 	}
 	assert.Equal(t, "1s\n2s\nnext\n", show(false))
 	assert.Equal(t, "|1s|2s|next\n", show(true))
+}
+
+func TestASearchThatRunsOutOfBudgetSaysSoLast(t *testing.T) {
+	serveModel(t)
+	status, stdout, _ := call(t.Context(), "run -capacity -users 1,8 -in 8 -out 2 -requests 12 -slo ttft.p90<=1m -budget-requests 20")
+	assert.Equal(t, 1, status)
+	assert.Regexp(t, `at 2 users, cut short: the budget ran out .* raise -budget-requests, or send less\n$`, stdout)
 }

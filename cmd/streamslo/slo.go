@@ -61,7 +61,9 @@ func parseSLO(s string) (judge.SLO, error) {
 	limit, level, confident := strings.Cut(limit, "@")
 	if t.Limit, err = parseValue(limit, t.Stat.Metric.Unit); err == nil && confident {
 		t.Confident = true
-		t.Confidence, err = parseValue(level, measure.Share)
+		if t.Confidence, err = parseValue(level, measure.Share); err != nil || !judge.ValidConfidence(t.Confidence) {
+			err = errors.New("the confidence must be 50% or more, and under 100%: write @95% or @0.95")
+		}
 	}
 	return t, err
 }

@@ -24,8 +24,14 @@ func Validate(name string, limit Amount, price metrics.Price) error {
 		return fmt.Errorf("%s.Requests is %d: give a positive number, or 0 for no limit", name, limit.Requests)
 	case limit.Tokens < 0:
 		return fmt.Errorf("%s.Tokens is %d: give a positive number, or 0 for no limit", name, limit.Tokens)
-	case limit.USD > 0 && price == metrics.Price{}:
-		return fmt.Errorf("%s.USD is set but the endpoint has no price: set Endpoint.Price or the PERFTEST_PRICE variables, or budget in tokens", name)
+	}
+	return ValidateUSD(name+".USD", limit.USD, price)
+}
+
+// ValidateUSD reports a limit in dollars that has no price to be counted at. name is the setting that holds it.
+func ValidateUSD(name string, usd float64, price metrics.Price) error {
+	if usd > 0 && price == (metrics.Price{}) {
+		return fmt.Errorf("%s is set but the endpoint has no price: set Endpoint.Price or the PERFTEST_PRICE variables, or budget in tokens", name)
 	}
 	return nil
 }
@@ -68,7 +74,7 @@ func (l *Ledger) add(a Amount) {
 func (l *Ledger) draw(a Amount, spare float64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var what string
+	what, remedy := "", "send less"
 	switch after := Sum(l.drawn, a); {
 	case l.Limit.Requests > 0 && after.Requests > l.Limit.Requests:
 		what = fmt.Sprintf("all %d requests are used", l.Limit.Requests)
@@ -78,13 +84,13 @@ func (l *Ledger) draw(a Amount, spare float64) error {
 		what = fmt.Sprintf("%s of %s is used or reserved, and the next request may cost %s",
 			measure.Dollars.Format(l.drawn.USD), measure.Dollars.Format(l.Limit.USD), measure.Dollars.Format(a.USD+spare))
 		if spare > 0 {
-			what += " by running until Scenario.Timeout"
+			what, remedy = what+" by running until Scenario.Timeout", "lower that timeout"
 		}
 	default:
 		l.drawn = after
 		return nil
 	}
-	return fmt.Errorf("the budget ran out (%s): raise %s, or send less", what, l.Name)
+	return fmt.Errorf("the budget ran out (%s): raise %s, or %s", what, l.Name, remedy)
 }
 
 // An Account is one run's use of its ledgers.

@@ -67,6 +67,7 @@ func TestAnHourlyPriceLeavesRoomForTheTimeout(t *testing.T) {
 		require.NoError(t, reserve(a, Reservation{}))
 		time.Sleep(15 * time.Minute)
 		assert.ErrorContains(t, reserve(a, Reservation{}), "$5 of $6 is used or reserved, and the next request may cost $2 by running until Scenario.Timeout")
+		assert.ErrorContains(t, reserve(a, Reservation{}), "or lower that timeout")
 		assert.Equal(t, 5.0, a.Spent().USD)
 	})
 }

@@ -71,7 +71,7 @@ func (e *Endpoint) validateBilling() error {
 	for i, p := range e.billing().Prices() {
 		err = cmp.Or(err, budget.Validate("Endpoint.Budget", e.Budget, p))
 		if e.EnvBudget != nil && (len(upstreams) == 0 || upstreams[i].leadsToLive()) {
-			err = cmp.Or(err, budget.Validate("the environment's budget", e.EnvBudget.Limit, p))
+			err = cmp.Or(err, budget.ValidateUSD("PERFTEST_BUDGET_USD", e.EnvBudget.Limit.USD, p))
 		}
 	}
 	return err

@@ -120,7 +120,7 @@ func neverPassEarly[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdi
 			}
 		}
 		warnings = append(warnings, measure.Warningf(metrics.WarningEarlyStop, "%s can never pass early, so it kept the run going to its ceiling: "+
-			"only percentiles, ErrorRate and Goodput that allow some breaches can, and not inside a type of your own", verdicts[i].Name))
+			"only built-in SLOs on a percentile, ErrorRate or Goodput can, if they allow some breaches and are given as they are", verdicts[i].Name))
 	}
 	return warnings
 }

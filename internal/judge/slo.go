@@ -147,17 +147,20 @@ func (t Threshold) validate() error {
 	if !t.Confident {
 		return nil
 	}
-	if !(t.Confidence >= 0.5 && t.Confidence < 1) {
+	if !ValidConfidence(t.Confidence) {
 		return fmt.Errorf("Confidence(%v) is not a level: give 0.5 or more and under 1, such as 0.95", t.Confidence)
 	}
 	if s.Windowed {
 		return errors.New("Confidence does not hold for the worst of many windows: drop it, or drop WorstWindow")
 	}
 	if allowed, ok := t.allowedShare(); !ok || allowed == 0 {
-		return errors.New("Confidence counts the requests past a limit, and some must be allowed: use it on a percentile under 100 (not of ITL), ErrorRate or Goodput")
+		return errors.New("Confidence counts the requests past a limit, and some must be allowed: use it on a percentile under 100 (not of ITL), or on a limit of ErrorRate or Goodput that allows some to fail")
 	}
 	return nil
 }
+
+// ValidConfidence reports whether an SLO can be judged at this level.
+func ValidConfidence(level float64) bool { return level >= 0.5 && level < 1 }
 
 func validTolerance(share float64) error {
 	if !(share >= 0 && share <= 1) {

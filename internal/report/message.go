@@ -229,8 +229,11 @@ func searchSummary(runs []*metrics.Result, best *metrics.Result, atCeiling bool)
 	return summary
 }
 
-// stepOutcome is "pass", or r's first verdict that is not one.
+// stepOutcome is "pass", or why r was cut short, or its first verdict that is no pass.
 func stepOutcome(r *metrics.Result) string {
+	if r.Incomplete != "" {
+		return "cut short: " + r.Incomplete
+	}
 	for _, v := range r.Verdicts {
 		if v.Status != metrics.Pass {
 			return fmt.Sprintf("%v: %s %s, want %s", v.Status, v.Name, v.Got, v.Want)

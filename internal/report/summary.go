@@ -41,7 +41,7 @@ type sweep struct {
 // be read costs no other: it is named in the Summary, which then does not pass.
 func Gather(ctx context.Context, dir string) (*Summary, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("%s is not a directory that can be read: give the one in PERFTEST_REPORT_DIR, or go test's -outputdir", page.Plain(dir))
+		return nil, fmt.Errorf("%s is not a directory that can be read: give the one in PERFTEST_REPORT_DIR, streamslo run's -o or go test's -outputdir", page.Plain(dir))
 	}
 	s := &Summary{}
 	var err error

@@ -41,7 +41,7 @@ func Absent(name string) error {
 	if known := sources[name]; known != nil {
 		return fmt.Errorf("the server's metrics have no value for %s: if it has another name for that, use ServerGauge or ServerCounter", strings.Join(known, " or "))
 	}
-	return fmt.Errorf("the server's metrics have no value for %s: check the name against its page, and name it in an SLO of the run itself", name)
+	return fmt.Errorf("the server's metrics have no value for %s: check the name against its page; a run keeps only the metrics that its own SLOs name", name)
 }
 
 // A History folds the pages that were read during a run into series of bounded length.
