@@ -86,7 +86,7 @@ func (a adviser) reword(message string) string {
 				kinds = append(kinds, string(warningKind(constant)))
 			}
 			return "-slo '" + noWarnings + "(" + strings.Join(kinds, ",") + ")'"
-		case !known || name == "":
+		case !known:
 			return s
 		case ours == "" || rest == "()" || rest == " ("+ours+")":
 			return ours

@@ -76,7 +76,7 @@ func (f *runFlags) writeTest(to io.Writer, scenarios []engine.Scenario) error {
 func (f *runFlags) checkForTest(scenarios []engine.Scenario) error {
 	e := f.endpoint
 	e.Price = cmp.Or(e.Price, metrics.Price{InputPerMtok: 1})
-	errs := []error{measure.ValidPrice(e.Price), budget.Validate("Endpoint.Budget", e.Budget, e.Price), judge.Validate(f.slos, e.Setting(scenarios[0]))}
+	errs := []error{measure.ValidPrice(e.Price), budget.Validate(e.Budget, e.Price), judge.Validate(f.slos, e.Setting(scenarios[0]))}
 	for _, s := range scenarios {
 		errs = append(errs, s.Validate())
 	}

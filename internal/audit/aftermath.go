@@ -9,18 +9,14 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/text"
-	"github.com/streamslo/streamslo/mockserver"
 )
 
 // This file has the checks of what failed requests leave behind.
 
 // mishaps are the plans for a request that does not succeed. Each may take a path of its own through the service.
 func (a *auditor) mishaps(tr *trial, target func(*call) bool) (plans []func(*call, func()) treatment) {
-	for _, status := range retriable {
-		plans = append(plans, treating(target, tr.refusing(status, 0)))
-	}
-	for _, b := range breaks {
-		plans = append(plans, treating(target, tr.withFault(mockserver.Fault{Kind: b.kind, AfterTokens: 1})))
+	for _, o := range outages(1) {
+		plans = append(plans, treating(target, o.treat(tr)))
 	}
 	for _, after := range []time.Duration{modelTTFT / 2, modelTTFT + modelTPOT/2} {
 		plans = append(plans, func(c *call, hangUp func()) treatment {

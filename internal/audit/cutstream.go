@@ -24,7 +24,7 @@ func (a *auditor) cutStream(t testing.TB) (finding, error) {
 	}
 	points := []point{{a.answer.covers, a.midway()}, {a.answer.covers, 0}}
 	for _, part := range a.otherParts() {
-		points = append(points, point{func(c *call) bool { return c.place == part.place || c.body == part.body }, part.text.midway()})
+		points = append(points, point{part.matches, part.text.midway()})
 	}
 	for _, p := range points {
 		for _, b := range breaks {

@@ -17,6 +17,24 @@ import (
 // retriable are the statuses after which a call may succeed if it is sent again.
 var retriable = []int{http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusTooManyRequests}
 
+// An outage is one way in which the model fails a call.
+type outage struct {
+	what  string
+	treat func(*trial) treatment
+}
+
+// outages are the retriable statuses, and the breaks of a stream after this many tokens.
+func outages(afterTokens int) (all []outage) {
+	for _, status := range retriable {
+		all = append(all, outage{fmt.Sprint("a model that answers ", status), func(tr *trial) treatment { return tr.refusing(status, 0) }})
+	}
+	for _, b := range breaks {
+		fault := mockserver.Fault{Kind: b.kind, AfterTokens: afterTokens}
+		all = append(all, outage{"a model whose every stream " + b.what, func(tr *trial) treatment { return tr.withFault(fault) }})
+	}
+	return all
+}
+
 // refuse makes one request while the model answers the target's calls with a status.
 func (a *auditor) refuse(t testing.TB, target func(*call) bool, status int, retryAfter time.Duration) (*visit, error) {
 	return a.visit(t, func(tr *trial) user {
@@ -63,20 +81,9 @@ func (a *auditor) upstreamError(t testing.TB) (finding, error) {
 }
 
 func (a *auditor) retries(t testing.TB) (finding, error) {
-	type outage struct {
-		what  string
-		treat func(*trial) treatment
-	}
-	var outages []outage
-	for _, status := range retriable {
-		outages = append(outages, outage{fmt.Sprint("a model that answers ", status), func(tr *trial) treatment { return tr.refusing(status, 0) }})
-	}
-	for _, b := range breaks {
-		outages = append(outages, outage{"a model whose every stream " + b.what, func(tr *trial) treatment { return tr.withFault(mockserver.Fault{Kind: b.kind}) }})
-	}
 	healthy, most := len(a.healthy.calls), 0
 	for _, target := range a.targets() {
-		for _, o := range outages {
+		for _, o := range outages(0) {
 			v, err := a.visit(t, func(tr *trial) user { return user{linger: afterwards, plan: treating(target, o.treat(tr))} })
 			switch {
 			case err != nil:

@@ -49,6 +49,9 @@ type call struct {
 	text                transcript
 }
 
+// matches reports whether other is c in another trial, or a hedge or retry of it.
+func (c *call) matches(other *call) bool { return other.place == c.place || other.body == c.body }
+
 // A treatment is what happens to a call. The zero treatment is the healthy model.
 type treatment struct {
 	mock *mockserver.Server

@@ -33,7 +33,7 @@ func (a *auditor) order(t testing.TB) (finding, error) {
 	}
 	v, err := a.visit(t, func(*trial) user {
 		return user{plan: func(c *call, _ func()) treatment {
-			if c.place != a.answer.place && c.body != a.answer.body {
+			if !a.answer.matches(c) {
 				return treatment{}
 			}
 			return numbering(c)

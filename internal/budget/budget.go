@@ -15,17 +15,17 @@ import (
 // An Amount is a limit, where 0 means none, or something spent.
 type Amount = metrics.Spend
 
-// Validate reports a limit that cannot be kept at this price. name is the setting that holds it.
-func Validate(name string, limit Amount, price metrics.Price) error {
+// Validate reports an endpoint's limit that cannot be kept at this price.
+func Validate(limit Amount, price metrics.Price) error {
 	switch {
 	case !(limit.USD >= 0) || math.IsInf(limit.USD, 0):
-		return fmt.Errorf("%s.USD is %v: give a finite number of dollars, or 0 for no limit", name, limit.USD)
+		return fmt.Errorf("Endpoint.Budget.USD is %v: give a finite number of dollars, or 0 for no limit", limit.USD)
 	case limit.Requests < 0:
-		return fmt.Errorf("%s.Requests is %d: give a positive number, or 0 for no limit", name, limit.Requests)
+		return fmt.Errorf("Endpoint.Budget.Requests is %d: give a positive number, or 0 for no limit", limit.Requests)
 	case limit.Tokens < 0:
-		return fmt.Errorf("%s.Tokens is %d: give a positive number, or 0 for no limit", name, limit.Tokens)
+		return fmt.Errorf("Endpoint.Budget.Tokens is %d: give a positive number, or 0 for no limit", limit.Tokens)
 	}
-	return ValidateUSD(name+".USD", limit.USD, price)
+	return ValidateUSD("Endpoint.Budget.USD", limit.USD, price)
 }
 
 // ValidateUSD reports a limit in dollars that has no price to be counted at. name is the setting that holds it.

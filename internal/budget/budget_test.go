@@ -73,11 +73,11 @@ func TestAnHourlyPriceLeavesRoomForTheTimeout(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	assert.NoError(t, Validate("b", Amount{USD: 1}, listPrice))
-	assert.NoError(t, Validate("b", Amount{Tokens: 1}, metrics.Price{}))
-	assert.ErrorContains(t, Validate("b", Amount{USD: 1}, metrics.Price{}), "has no price")
+	assert.NoError(t, Validate(Amount{USD: 1}, listPrice))
+	assert.NoError(t, Validate(Amount{Tokens: 1}, metrics.Price{}))
+	assert.ErrorContains(t, Validate(Amount{USD: 1}, metrics.Price{}), "has no price")
 	for _, bad := range []Amount{{USD: math.NaN()}, {USD: math.Inf(1)}, {USD: -1}, {Requests: -1}, {Tokens: -1}} {
-		assert.Error(t, Validate("b", bad, listPrice), bad)
+		assert.Error(t, Validate(bad, listPrice), bad)
 	}
 }
 

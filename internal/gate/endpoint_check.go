@@ -60,7 +60,7 @@ func (e *Endpoint) validateBilling() error {
 		if u.Meter == nil {
 			return fmt.Errorf("Endpoint.Upstreams[%d] counts nothing: list what perftest.Meter returned, and give the service that endpoint too", i)
 		}
-		if err := cmp.Or(measure.ValidPrice(u.Price), budget.Validate("Endpoint.Budget", u.Budget, u.Price)); err != nil {
+		if err := cmp.Or(measure.ValidPrice(u.Price), budget.Validate(u.Budget, u.Price)); err != nil {
 			return fmt.Errorf("Endpoint.Upstreams[%d]: %w", i, err)
 		}
 		if slices.ContainsFunc(upstreams[:i], func(v Endpoint) bool { return v.Meter == u.Meter && v.Model == u.Model }) {
@@ -69,7 +69,7 @@ func (e *Endpoint) validateBilling() error {
 	}
 	err := measure.ValidPrice(e.Price)
 	for i, p := range e.billing().Prices() {
-		err = cmp.Or(err, budget.Validate("Endpoint.Budget", e.Budget, p))
+		err = cmp.Or(err, budget.Validate(e.Budget, p))
 		if e.EnvBudget != nil && (len(upstreams) == 0 || upstreams[i].leadsToLive()) {
 			err = cmp.Or(err, budget.ValidateUSD("PERFTEST_BUDGET_USD", e.EnvBudget.Limit.USD, p))
 		}
