@@ -345,3 +345,20 @@ func TestAGatewayBeforeALiveModelIsMeteredOrRefused(t *testing.T) {
 		assert.Len(t, server.Log(), c.sent, c.want)
 	}
 }
+
+func TestACallThatOnlyAddsInputOrOnlyOutputIsMissedByNoBill(t *testing.T) {
+	s, slo := scenario(perftest.Users(2), 10, 100), a.CostPerRequest().AtMost(1e9)
+	for _, body := range []string{
+		`{"max_tokens":1,"messages":[{"role":"user","content":"a b c"}]}`, // 15% more input
+		`{"max_tokens":15,"messages":[{"role":"user","content":"a"}]}`,    // 15% more output
+	} {
+		r, _ := try(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+			model := mock(steady)(t)
+			return simulate(onPost(func(w http.ResponseWriter, r *http.Request) {
+				post(r.Context(), model, r.URL.Path, body)
+				calling(0, model).ServeHTTP(w, r)
+			}), priced(listPrice))(t)
+		}), s, slo)
+		assert.Equal(t, []metrics.Reason{metrics.ReasonMissingData}, reasons(r), body)
+	}
+}

@@ -26,6 +26,7 @@ func TestASecretIsRedactedWhereverItWasGivenAndHoweverItComesBack(t *testing.T) 
 		"cookie":           func(e *perftest.Endpoint) { e.Header = http.Header{"Cookie": {"theme=dark; session=" + key}} },
 		"header":           func(e *perftest.Endpoint) { e.Header = http.Header{"Authorization": {"Token " + key}} },
 		"query":            func(e *perftest.Endpoint) { e.URL += "?code=" + url.QueryEscape(key) },
+		"metrics URL":      func(e *perftest.Endpoint) { e.MetricsURL = "/metrics?code=" + url.QueryEscape(key) },
 		"body":             func(e *perftest.Endpoint) { e.Body = map[string]any{"provider": map[string]string{"api_key": key}} },
 	}
 	quoted, _ := json.Marshal(key)

@@ -86,6 +86,21 @@ func BenchmarkClient(b *testing.B) {
 	f.report(b)
 }
 
+// BenchmarkRawReads gives what the client's own socket reads save.
+func BenchmarkRawReads(b *testing.B) {
+	oracle, f := serve(b, oracleCommand(b)), figures{}
+	plain := streams
+	plain.PlainReads = true
+	for b.Loop() {
+		for _, c := range []contender{{"raw", streams}, {"plain", plain}} {
+			r := run(b, c.against(oracle))
+			f.add(c.name, "cpu-ns/token", r.perToken(r.CPU))
+		}
+	}
+	f.ratio("raw", "plain", "cpu-ns/token")
+	f.report(b)
+}
+
 // BenchmarkMock gives each server's CPU a token, and how late it ends a reply.
 func BenchmarkMock(b *testing.B) {
 	long := streams.requests(streams.Users)

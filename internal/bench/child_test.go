@@ -3,7 +3,10 @@
 package bench
 
 import (
+	"context"
 	"encoding/json"
+	"net"
+	"net/http"
 	"os"
 	"regexp"
 	"strconv"
@@ -37,7 +40,9 @@ type job struct {
 	Requests, Tokens int
 	Timeout          time.Duration
 	Cold, AtOnce     bool
-	Trace            string
+	// PlainReads hides the client's sockets behind a net.Conn, so that it reads them as net does.
+	PlainReads bool
+	Trace      string
 	// Proxy puts the example gateway before the mock, and Meter a meter.
 	Proxy, Meter bool
 
@@ -130,7 +135,14 @@ func (j job) scenario(t *testing.T) perftest.Scenario {
 }
 
 func live(t *testing.T, j job) func(*report) {
-	result, err := perftest.Measure(t.Context(), perftest.Endpoint{URL: j.URL}, j.scenario(t))
+	e := perftest.Endpoint{URL: j.URL}
+	if j.PlainReads {
+		e.Client = &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			c, err := new(net.Dialer).DialContext(ctx, network, addr)
+			return struct{ net.Conn }{c}, err
+		}}}
+	}
+	result, err := perftest.Measure(t.Context(), e, j.scenario(t))
 	if j.KeepResult && result != nil {
 		return func(r *report) { r.Result = result }
 	}

@@ -190,3 +190,19 @@ func TestAnExactComparison(t *testing.T) {
 	assert.Equal(t, metrics.ReasonBreach, compare(runOf(times(10, 111*ms)...)).Reason)
 	assert.Equal(t, metrics.ReasonCutShort, compare(with(runOf(ms, ms), func(r *metrics.Result) { r.Incomplete = "why" })).Reason)
 }
+
+func TestAComparisonNeedsBothSidesToHaveHadTheirLoad(t *testing.T) {
+	// side is four blocks in which each request was sent this late.
+	side := func(lag time.Duration) (blocks []*metrics.Result) {
+		for range 4 {
+			r := late(lag, runOf(times(10, 900*ms)...))
+			r.Scenario.Users = 1
+			blocks = append(blocks, r)
+		}
+		return blocks
+	}
+	d := Difference{Stat: measure.TTFT.P(50), Tolerance: 0.1, Relative: true}
+	assert.Equal(t, metrics.Pass, d.Compare(side(ms), side(ms), 1).Status)
+	assert.Equal(t, metrics.ReasonSlowGenerator, d.Compare(side(500*ms), side(ms), 1).Reason)
+	assert.Equal(t, metrics.ReasonSlowGenerator, d.Compare(side(ms), side(500*ms), 1).Reason)
+}
