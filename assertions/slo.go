@@ -3,8 +3,8 @@ package assertions
 import (
 	"slices"
 
-	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -39,7 +39,7 @@ type Baseline struct{ handle }
 
 // Check reads the file and judges r. It never writes: only a test run with PERFTEST_UPDATE=1 does.
 func (b Baseline) Check(r *metrics.Result) metrics.Verdict {
-	return judge.BaselineOf(b).Judge(r, baseline.Read)
+	return judge.BaselineOf(b).Judge(r, store.ReadBaseline)
 }
 
 // A Difference bounds how much worse one target may be than another. perftest.Compare judges it.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log"
 	"math"
 	"slices"
 	"time"
@@ -12,7 +11,7 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// Fit returns a twin of the server that the results were measured on: the Config under which the
+// FitWithReport returns a twin of the server that the results were measured on: the Config under which the
 // same traffic would have come closest to the same times. [Config.Save] keeps it for unit tests.
 //
 // It needs a run of one user and at least one run in which requests overlap, each of five or more
@@ -23,17 +22,7 @@ import (
 // The mock counts a prompt's words, so PrefillPerToken is the cost of a word like those that were sent,
 // however many tokens the server made of it. Check a twin against a run that it was not fitted to.
 //
-// If the fit is poor, or the runs do not determine the number of slots, Fit prints a report with the standard
-// logger. Use [FitWithReport] to get that report as a value instead, whatever the quality of the fit.
-func Fit(results ...*metrics.Result) (Config, error) {
-	c, report, err := FitWithReport(results...)
-	if err == nil && !report.Reliable() {
-		log.Printf("mockserver: Fit returned a twin that may mislead:\n%s", report)
-	}
-	return c, err
-}
-
-// FitWithReport returns the same twin as [Fit], and says how closely it reproduces the results. It prints nothing.
+// The report says how closely the twin reproduces the results: check [FitReport.Reliable].
 func FitWithReport(results ...*metrics.Result) (Config, FitReport, error) {
 	runs, err := observe(results)
 	if err != nil {

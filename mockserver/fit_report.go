@@ -36,14 +36,14 @@ const (
 	poorTailFit = 0.4 // a percentile of a few dozen requests is noisier than their median
 )
 
-// Poor reports whether a median or the throughput is off by more than 20%, or TTFTP90 by more than 40%.
-func (r RunFit) Poor() bool {
+// poor reports whether a median or the throughput is off by more than 20%, or TTFTP90 by more than 40%.
+func (r RunFit) poor() bool {
 	return max(math.Abs(r.TTFT), math.Abs(r.TPOT), math.Abs(r.Throughput)) > poorFit || math.Abs(r.TTFTP90) > poorTailFit
 }
 
 // Reliable reports whether no run is fitted poorly and the runs determine the number of slots.
 func (r FitReport) Reliable() bool {
-	return len(r.Runs) > 0 && len(r.OtherSlots) == 0 && !slices.ContainsFunc(r.Runs, RunFit.Poor)
+	return len(r.Runs) > 0 && len(r.OtherSlots) == 0 && !slices.ContainsFunc(r.Runs, RunFit.poor)
 }
 
 // String returns a table of the errors, followed by any reason to doubt the twin.
@@ -53,14 +53,14 @@ func (r FitReport) String() string {
 	fmt.Fprintln(table, "Twin's error at\tTTFT p50\tTTFT p90\tTPOT p50\ttokens/s\tfit")
 	for _, run := range r.Runs {
 		verdict := "good"
-		if run.Poor() {
+		if run.poor() {
 			verdict = "POOR"
 		}
 		fmt.Fprintf(table, "%s\t%+.1f%%\t%+.1f%%\t%+.1f%%\t%+.1f%%\t%s\n", run.Load, 100*run.TTFT, 100*run.TTFTP90, 100*run.TPOT, 100*run.Throughput, verdict)
 	}
 	_ = table.Flush() // a Builder does not fail
 
-	if slices.ContainsFunc(r.Runs, RunFit.Poor) {
+	if slices.ContainsFunc(r.Runs, RunFit.poor) {
 		b.WriteString("The fit is poor. Measure again with more requests, while the server and this machine do nothing else.\n")
 	}
 	switch {

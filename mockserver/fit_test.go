@@ -2,9 +2,7 @@ package mockserver_test
 
 import (
 	"fmt"
-	"log"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -98,7 +96,7 @@ func TestFitUnderJitter(t *testing.T) {
 		{TTFT: 100 * ms, TPOT: 20 * ms, TPOTPerReply: 4 * ms, PrefillPerToken: 500 * us, Slots: 4, Jitter: 0.3},
 	} {
 		for want.Seed = range uint64(8) {
-			got, err := mockserver.Fit(measureMock(t, want, variedTraffic, perftest.Users(1), perftest.Users(3), perftest.Users(12))...)
+			got, _, err := mockserver.FitWithReport(measureMock(t, want, variedTraffic, perftest.Users(1), perftest.Users(3), perftest.Users(12))...)
 			require.NoError(t, err)
 			assert.InEpsilon(t, wait(want), wait(got), 0.15, want.Seed)
 			assert.InEpsilon(t, want.TPOT, got.TPOT, 0.05, want.Seed)
@@ -121,26 +119,16 @@ func TestFitCountsWordsNotTheServersTokens(t *testing.T) {
 			r.Requests[i].InputTokens *= 5
 		}
 	}
-	got, err := mockserver.Fit(results...)
+	got, _, err := mockserver.FitWithReport(results...)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 }
 
-// printed returns what Fit writes to the standard logger.
-func printed(t *testing.T, results ...*metrics.Result) string {
-	var out strings.Builder
-	defer log.SetOutput(log.Writer())
-	log.SetOutput(&out)
-	_, err := mockserver.Fit(results...)
-	require.NoError(t, err)
-	return out.String()
-}
-
-func TestFitIsQuietAboutAGoodTwin(t *testing.T) {
+func TestAGoodTwinIsReliable(t *testing.T) {
 	results := smallRuns(t, mockserver.Config{TTFT: 100 * time.Millisecond, TPOT: 10 * time.Millisecond})
-	assert.Empty(t, printed(t, results...))
 	_, report, err := mockserver.FitWithReport(results...)
 	require.NoError(t, err)
+	assert.True(t, report.Reliable())
 	require.Len(t, report.Runs, 2)
 	assert.Equal(t, mockserver.RunFit{Load: "1 user"}, report.Runs[0])
 	assert.Contains(t, report.String(), "The runs show no limit on slots")
@@ -157,9 +145,8 @@ func TestFitSaysWhenItIsPoor(t *testing.T) {
 
 	assert.InDelta(t, 100.0/160-1, report.Runs[1].TTFT, 0.01)
 	assert.InDelta(t, 200.0/140-1, report.Runs[1].Throughput, 0.01)
-	assert.Equal(t, []bool{false, true, false}, []bool{report.Runs[0].Poor(), report.Runs[1].Poor(), report.Runs[2].Poor()})
 	assert.False(t, report.Reliable())
-	assert.Regexp(t, `(?s)1 user +-37.*POOR.*The fit is poor`, printed(t, results...))
+	assert.Regexp(t, `(?s)good\n1 user +-37[^\n]*POOR\n[^\n]*good\nThe fit is poor`, report.String())
 }
 
 func TestFitSaysWhenTheRunsDoNotDetermineTheSlots(t *testing.T) {
@@ -177,7 +164,7 @@ func TestFitSaysWhenTheRunsDoNotDetermineTheSlots(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 5, report.Slots)
 	assert.Equal(t, []int{4}, report.OtherSlots)
-	assert.Contains(t, printed(t, short...), "the twin has 5, but 4 fits about as well. Measure again with more requests")
+	assert.Contains(t, report.String(), "the twin has 5, but 4 fits about as well. Measure again with more requests")
 
 	// The advice works.
 	_, report, err = mockserver.FitWithReport(measure(150)...)
@@ -187,7 +174,7 @@ func TestFitSaysWhenTheRunsDoNotDetermineTheSlots(t *testing.T) {
 }
 
 func TestFitOfAServerThatTakesNoTime(t *testing.T) {
-	_, err := mockserver.Fit(smallRuns(t, mockserver.Config{})...)
+	_, _, err := mockserver.FitWithReport(smallRuns(t, mockserver.Config{})...)
 	assert.ErrorContains(t, err, "no result has requests that overlap")
 }
 
@@ -229,12 +216,12 @@ func TestFitRefusesUnsuitableResults(t *testing.T) {
 		{"over 5 million output tokens", withEach(func(q *metrics.Request) { q.OutputTokens = 1 << 30 })},
 		{"no mock behaves like all these runs", []*metrics.Result{solo, faster[1]}},
 	} {
-		_, err := mockserver.Fit(c.results...)
+		_, _, err := mockserver.FitWithReport(c.results...)
 		assert.ErrorContains(t, err, c.want)
 	}
 }
 
-func ExampleFit() {
+func ExampleFitWithReport() {
 	// These files were left by two runs under PERFTEST_REPORT_DIR. Run's own results serve as well.
 	var results []*perftest.Result
 	for _, path := range []string{"one-user.json", "eight-users.json"} {
@@ -245,23 +232,12 @@ func ExampleFit() {
 		}
 		results = append(results, r)
 	}
-	twin, err := mockserver.Fit(results...)
-	if err == nil {
-		err = twin.Save("testdata/twin.json")
-	}
-	if err != nil {
+	switch twin, report, err := mockserver.FitWithReport(results...); {
+	case err != nil:
 		fmt.Println(err)
+	case !report.Reliable():
+		fmt.Println("measure again:", report)
+	default:
+		fmt.Println(twin.Save("testdata/twin.json"))
 	}
-}
-
-func ExampleFitWithReport() {
-	var results []*perftest.Result // from perftest.Run or perftest.LoadResult
-	twin, report, err := mockserver.FitWithReport(results...)
-	if err != nil {
-		log.Fatal(err)
-	}
-	if !report.Reliable() {
-		log.Fatalf("measure again:\n%s", report)
-	}
-	fmt.Println(twin.Slots)
 }

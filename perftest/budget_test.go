@@ -98,5 +98,5 @@ func TestTheEnvironmentsBudgetCoversAnyLiveEndpoint(t *testing.T) {
 
 func TestHalfAPriceGetsAWarning(t *testing.T) {
 	r := perftest.Run(t, mock(steady, priced(perftest.Price{InputPerMtok: 1})), oneRequest(2))
-	assert.Equal(t, []string{"Price.OutputPerMtok is not set, so output counts as free in costs and budgets"}, r.Warnings)
+	assert.Equal(t, []string{"Price.OutputPerMtok is not set, so output counts as free in costs and budgets"}, texts(r.Warnings))
 }

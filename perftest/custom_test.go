@@ -51,6 +51,6 @@ func TestWarningsAndCutRunsCarryTheirKinds(t *testing.T) {
 	short.ReplyTokens = 2
 	r, _ := try(t, mock(short, func(e *perftest.Endpoint) { e.Budget.Requests = 3 }), scenario(perftest.Users(1), 5, 50))
 	require.Len(t, r.Warnings, 1)
-	assert.Equal(t, []metrics.WarningKind{metrics.WarningShortOutput}, r.WarningKinds)
+	assert.Equal(t, []metrics.WarningKind{metrics.WarningShortOutput}, warningKinds(r))
 	assert.Equal(t, metrics.IncompleteBudget, r.IncompleteReason)
 }

@@ -79,7 +79,7 @@ func TestARandomLoadCannotPassEarly(t *testing.T) {
 	s.Load, s.Requests = perftest.Poisson(5), 200
 	r := perftest.Run(t, mock(steady), s, a.TTFT().P(90).AtMost(time.Second).Confidence(0.95))
 	assert.Len(t, r.Requests, 200)
-	assert.Contains(t, r.Warnings[0], "can only fail early")
+	assert.Contains(t, r.Warnings[0].Text, "can only fail early")
 }
 
 func TestSomeSLOsCannotPassEarly(t *testing.T) {
@@ -88,7 +88,7 @@ func TestSomeSLOsCannotPassEarly(t *testing.T) {
 	r := perftest.Run(t, mock(steady), s, a.TTFT().P(50).AtMost(time.Second), a.TTFT().Max().AtMost(time.Second))
 	assert.Len(t, r.Requests, 200)
 	require.Len(t, r.Warnings, 1)
-	assert.Contains(t, r.Warnings[0], "TTFT max can never pass early")
+	assert.Contains(t, r.Warnings[0].Text, "TTFT max can never pass early")
 
 	r, _ = try(t, mock(steady), s, a.TTFT().Max().AtMost(ms))
 	assert.True(t, r.StoppedEarly, "but a maximum can fail early")
@@ -100,7 +100,7 @@ func TestClusteredBreachesGetAWarning(t *testing.T) {
 	c.ColdStart = 2 * time.Second
 	r := perftest.Run(t, mock(c), scenario(perftest.Rate(5), 400, 1), a.TTFT().P(90).AtMost(200*ms).Confidence(0.95))
 	require.Len(t, r.Warnings, 1)
-	assert.Contains(t, r.Warnings[0], "the breaches of TTFT p90 are clustered")
+	assert.Contains(t, r.Warnings[0].Text, "the breaches of TTFT p90 are clustered")
 }
 
 func TestAReleasedBaselineStillHolds(t *testing.T) {

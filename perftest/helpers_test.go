@@ -192,3 +192,17 @@ func seeds(usual int) int {
 	n, _ := strconv.Atoi(os.Getenv("STREAMSLO_SEEDS"))
 	return max(n, usual)
 }
+
+func warningKinds(r *perftest.Result) (kinds []metrics.WarningKind) {
+	for _, w := range r.Warnings {
+		kinds = append(kinds, w.Kind)
+	}
+	return kinds
+}
+
+func texts(warnings []metrics.Warning) (all []string) {
+	for _, w := range warnings {
+		all = append(all, w.Text)
+	}
+	return all
+}

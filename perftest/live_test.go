@@ -200,7 +200,7 @@ func TestTheOtherLimitField(t *testing.T) {
 	r := perftest.Run(t, simulate(picky(tp, byName)), s)
 	assert.Len(t, tp.bodies, 4)
 	assert.Equal(t, 7, r.Requests[0].OutputTokens)
-	assert.Contains(t, r.Warnings[0], "Endpoint.LimitField")
+	assert.Contains(t, r.Warnings[0].Text, "Endpoint.LimitField")
 
 	_, seen := try(t, simulate(picky(new(tap), byName), func(e *perftest.Endpoint) { e.LimitField = "max_tokens" }), s)
 	assert.Contains(t, seen.String(), "status 400: (see Endpoint.LimitField")

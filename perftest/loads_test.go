@@ -1,9 +1,9 @@
 package perftest_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -119,7 +119,7 @@ func TestCancelledRequestsLeaveOtherFiguresAlone(t *testing.T) {
 	assert.Equal(t, "10ms", r.Verdicts[0].Got)
 
 	r = perftest.Run(t, mock(c, func(e *perftest.Endpoint) { e.NoStream = true }), s)
-	assert.Contains(t, r.Warnings[0], "ended before their user could cancel")
+	assert.Contains(t, r.Warnings[0].Text, "ended before their user could cancel")
 }
 
 func TestTheSeedChangesAMocksDraws(t *testing.T) {
@@ -155,6 +155,6 @@ func TestCountsFarFromThoseAskedForGetAWarning(t *testing.T) {
 		r := perftest.Run(t, simulate(onPost(func(w http.ResponseWriter, _ *http.Request) {
 			send(w, tokenEvent+`data: {"choices":[],"usage":{`+usage+"}}\n\n"+endEvents)
 		})), perftest.Scenario{Load: perftest.Users(1), Requests: 1, Workload: fixtures.Synthetic(1000, 100)})
-		assert.Contains(t, strings.Join(r.Warnings, "\n"), want)
+		assert.Contains(t, fmt.Sprint(r.Warnings), want)
 	}
 }

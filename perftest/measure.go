@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/streamslo/streamslo/internal/interrupt"
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 )
 
 // Measure runs a scenario and returns what it measured, with no test and no SLOs.
@@ -25,4 +25,4 @@ func Measure(ctx context.Context, e Endpoint, s Scenario) (*Result, error) {
 }
 
 // LoadResult reads the JSON file that a run left in PERFTEST_REPORT_DIR or among go test's artifacts.
-func LoadResult(path string) (*Result, error) { return resultfile.Read(path) }
+func LoadResult(path string) (*Result, error) { return store.ReadResult(path) }

@@ -1,8 +1,8 @@
 package perftest_test
 
 import (
+	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -30,7 +30,7 @@ func TestAMessageSaysWhatWasSeen(t *testing.T) {
 		"tokens with no text": {behind(steady, withText("a"), dropping(10)), "tokens that came with no text", []string{"bundle", "ignore_eos"}},
 	} {
 		r, seen := try(t, c.target, oneRequest(30))
-		said := seen.String() + strings.Join(r.Warnings, "\n")
+		said := seen.String() + fmt.Sprint(r.Warnings)
 		assert.Contains(t, said, c.want, name)
 		for _, wrong := range c.wantNone {
 			assert.NotContains(t, said, wrong, name)

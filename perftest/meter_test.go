@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	a "github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -152,7 +152,7 @@ func TestACancelledCallIsAnEstimate(t *testing.T) {
 	assert.True(t, server.Log()[0].Cancelled)
 	assert.Equal(t, []int{1, server.Log()[0].OutputTokens}, []int{r.Upstreams[0].Estimated, r.Upstreams[0].OutputTokens})
 	assert.Contains(t, r.Verdicts[0].Got, "~")
-	assert.Contains(t, strings.Join(r.Warnings, "\n"), "1 of 1 call to a model ended with no usage")
+	assert.Contains(t, fmt.Sprint(r.Warnings), "1 of 1 call to a model ended with no usage")
 
 	// Nothing is seen of a whole reply that is abandoned.
 	r, _ = try(t, metered(mock(steady, priced(listPrice)), thenAnswering(func(ctx context.Context, model perftest.Endpoint) {
@@ -170,7 +170,7 @@ func TestAPriceThatNoCallMatchesGetsAWarning(t *testing.T) {
 			e.Upstreams = append(e.Upstreams, e.Upstreams[0])
 			e.Upstreams[0].Model, e.Upstreams[1].Model = first, "big-2026"
 		}), oneRequest(1))
-		assert.Equal(t, warns, slices.Contains(r.WarningKinds, metrics.WarningPrice))
+		assert.Equal(t, warns, measure.Warned(r, metrics.WarningPrice))
 	}
 }
 
@@ -192,7 +192,7 @@ func TestEachModelHasItsOwnPrice(t *testing.T) {
 		post(ctx, model, chatPath, unmetered)
 	})
 	r := perftest.Run(t, metered(mock(steady, priced(listPrice)), service), oneRequest(1))
-	assert.Contains(t, r.Warnings, "calls to several models (big, embedder) are billed at one price: list the meter in Endpoint.Upstreams once for each, with that Model and its Price")
+	assert.Contains(t, fmt.Sprint(r.Warnings), "calls to several models (big, embedder) are billed at one price: list the meter in Endpoint.Upstreams once for each, with that Model and its Price")
 
 	r = perftest.Run(t, metered(mock(steady, priced(listPrice)), service, func(e *perftest.Endpoint) {
 		embedder := e.Upstreams[0]

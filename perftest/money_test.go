@@ -139,6 +139,6 @@ func TestAnHourlyBudgetRunsOutWhileNothingIsSent(t *testing.T) {
 
 func TestUsageBelowWhatWasStreamedIsNotBelieved(t *testing.T) {
 	r := perftest.Run(t, behind(steady, claiming(1)), oneRequest(100))
-	assert.Equal(t, []metrics.WarningKind{metrics.WarningUndercounted}, r.WarningKinds)
+	assert.Equal(t, []metrics.WarningKind{metrics.WarningUndercounted}, warningKinds(r))
 	assert.Equal(t, 120, r.Spend.Tokens)
 }

@@ -69,7 +69,7 @@ func TestInterceptRefusesEveryOtherHostByName(t *testing.T) {
 		return perftest.Serve(t, serviceCalling("http://llm.invalid", nil))
 	}, func(r *perftest.Result) {
 		assert.Contains(t, r.Requests[0].Failure.Message, "llm.invalid:80 is refused while perftest.Intercept is on")
-		assert.Contains(t, r.WarningKinds, metrics.WarningUnreachable)
+		assert.Contains(t, warningKinds(r), metrics.WarningUnreachable)
 	})
 	onBothClocks(t, func(t testing.TB) perftest.Endpoint {
 		model := mock(steady)(t)

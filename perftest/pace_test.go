@@ -102,5 +102,5 @@ func TestBufferingAddsNoCapacity(t *testing.T) {
 func TestAStallThatBufferingMayHideGetsAWarning(t *testing.T) {
 	stalls := withFaults(steady, mockserver.Fault{Kind: mockserver.Stall, AfterTokens: 5, Duration: time.Second})
 	r := perftest.Run(t, behind(stalls, holdFirst(20)), oneRequest(100), a.Stall().Max().AtMost(250*ms))
-	assert.Equal(t, []metrics.WarningKind{metrics.WarningBuffered}, r.WarningKinds)
+	assert.Equal(t, []metrics.WarningKind{metrics.WarningBuffered}, warningKinds(r))
 }

@@ -16,6 +16,7 @@ import (
 
 	a "github.com/streamslo/streamslo/assertions"
 	"github.com/streamslo/streamslo/fixtures"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -83,8 +84,8 @@ func TestProviderSettingsFromTheEnvironment(t *testing.T) {
 func TestAnUnknownFinishReasonGetsAWarning(t *testing.T) {
 	body := strings.Replace(withUsage(`"prompt_tokens":20,"completion_tokens":1`), `"stop"`, `"bored of letmein"`, 1)
 	r := perftest.Run(t, replying(body, func(e *perftest.Endpoint) { e.APIKey = "letmein" }), oneRequest(1))
-	require.Equal(t, []metrics.WarningKind{metrics.WarningFinishReason}, r.WarningKinds)
-	assert.Contains(t, r.Warnings[0], `one gave "bored of [redacted]"`)
+	require.Equal(t, []metrics.WarningKind{metrics.WarningFinishReason}, warningKinds(r))
+	assert.Contains(t, r.Warnings[0].Text, `one gave "bored of [redacted]"`)
 }
 
 // spoken is a backend that emits its texts 10 ms apart.
@@ -218,7 +219,7 @@ func TestListsOfModels(t *testing.T) {
 		}))
 		r, err := perftest.Measure(t.Context(), perftest.Endpoint{URL: url, Model: "m"}, oneRequest(1))
 		require.NoError(t, err)
-		assert.Equal(t, warns, slices.Contains(r.WarningKinds, metrics.WarningModel), list)
+		assert.Equal(t, warns, measure.Warned(r, metrics.WarningModel), list)
 		if strings.Contains(list, `"has_more":true`) {
 			_, err = perftest.Measure(t.Context(), perftest.Endpoint{URL: url}, oneRequest(1))
 			assert.ErrorContains(t, err, "the server has over 1 model")
@@ -306,7 +307,7 @@ func TestThinkingWithNoTextAndNoCountCannotPassATPOT(t *testing.T) {
 		events := append([]string{`{"type":"content_block_start","content_block":{` + c.block + `}}`, `{"type":"content_block_delta","delta":{` + c.delta + `}}`},
 			slices.Repeat([]string{`{"type":"content_block_delta","delta":{"text":" word"}}`}, 100)...)
 		r := perftest.Run(t, paced(perftest.Messages, events, `{"type":"message_delta","usage":{"output_tokens":`+c.usage+`}}`, `{"type":"message_stop"}`), oneRequest(400))
-		assert.Equal(t, c.doubted, slices.Contains(r.WarningKinds, metrics.WarningTextless), name)
+		assert.Equal(t, c.doubted, measure.Warned(r, metrics.WarningTextless), name)
 		assert.Equal(t, map[bool]metrics.Status{true: metrics.Inconclusive, false: metrics.Pass}[c.doubted], a.TPOT().Max().AtMost(25*ms).Check(r).Status, name)
 		assert.Equal(t, metrics.Pass, a.TPOT().Max().AtMost(41*ms).Check(r).Status, name)
 	}
@@ -319,7 +320,7 @@ func TestAReplyThatNeverAnswersGetsAWarning(t *testing.T) {
 	} {
 		for _, body := range []string{`data: {"choices":[{"delta":{` + output + "}}]}\n\n" + endEvents, `{"choices":[{"message":{` + output + `}}]}`} {
 			r := perftest.Run(t, replying(body), oneRequest(1))
-			assert.Equal(t, warns, slices.Contains(r.WarningKinds, metrics.WarningNoAnswer), body)
+			assert.Equal(t, warns, measure.Warned(r, metrics.WarningNoAnswer), body)
 		}
 	}
 }

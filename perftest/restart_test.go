@@ -32,6 +32,6 @@ func TestARestartThatShowsOnlyInACounter(t *testing.T) {
 		assert.Equal(t, metrics.Inconclusive, r.Verdicts[0].Status)
 		assert.Contains(t, r.Verdicts[0].Detail, "it restarted")
 		assert.Nil(t, r.Server)
-		assert.Equal(t, []metrics.WarningKind{metrics.WarningServerMetrics}, r.WarningKinds)
+		assert.Equal(t, []metrics.WarningKind{metrics.WarningServerMetrics}, warningKinds(r))
 	}
 }

@@ -77,7 +77,7 @@ func (sim Simulated) run(ctx context.Context, tb testing.TB, run gate.RunFunc) (
 		e.Scene = &n.Scene
 		r, err := run(ctx, *e, engine.Clock{Virtual: true, WaitTurn: n.Turnstile.Pass, Heartbeat: b.Beat})
 		n.Turnstile.Close()
-		if r != nil && !slices.Contains(r.WarningKinds, metrics.WarningUnreachable) && n.Memory.Unreached() > 0 && e.Backend == nil && allFailedUpstream(r) {
+		if r != nil && !measure.Warned(r, metrics.WarningUnreachable) && n.Memory.Unreached() > 0 && e.Backend == nil && allFailedUpstream(r) {
 			measure.Warn(r, measure.Warningf(metrics.WarningUnreachable, "every request failed, and an endpoint from Serve was never reached: "+
 				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client or DialContext, or after Intercept"))
 		}

@@ -173,7 +173,7 @@ func TestAnAddressOutsideTheSimulationIsRefused(t *testing.T) {
 		return perftest.Serve(t, proxyTo("http://127.0.0.1:1", mock(steady)(t).Client.Transport))
 	}), oneRequest(2), anyErrors)
 	assert.Equal(t, http.StatusBadGateway, r.Requests[0].Failure.Status)
-	assert.Contains(t, r.Warnings[0], "a connection to 127.0.0.1:1 was refused")
+	assert.Contains(t, r.Warnings[0].Text, "a connection to 127.0.0.1:1 was refused")
 }
 
 func TestChildFatalInSimulation(t *testing.T) {

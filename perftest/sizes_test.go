@@ -162,6 +162,6 @@ func TestSizesThatCannotBeExactAreRefusedOrWarnedOf(t *testing.T) {
 	}
 
 	r := perftest.Run(t, simulate(&tokenizing{count: byWord, hidden: 1}), exactly(synthetic))
-	assert.Equal(t, []metrics.WarningKind{metrics.WarningLongInput}, r.WarningKinds)
-	assert.Contains(t, r.Warnings[0], "320 of 320 prompts were over the size asked for")
+	assert.Equal(t, []metrics.WarningKind{metrics.WarningLongInput}, warningKinds(r))
+	assert.Contains(t, r.Warnings[0].Text, "320 of 320 prompts were over the size asked for")
 }

@@ -16,6 +16,7 @@ import (
 
 	a "github.com/streamslo/streamslo/assertions"
 	"github.com/streamslo/streamslo/fixtures"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -81,7 +82,7 @@ func TestProviderCases(t *testing.T) {
 			assert.InDelta(t, *c.Want.USD, read(t, r, a.CostPerMtokOut())*float64(c.Want.Tokens)/1e6, 1e-12)
 		}
 		// The samples' counts do not follow the request's sizes.
-		kinds := slices.DeleteFunc(r.WarningKinds, func(k metrics.WarningKind) bool {
+		kinds := slices.DeleteFunc(warningKinds(r), func(k metrics.WarningKind) bool {
 			return slices.Contains([]metrics.WarningKind{
 				metrics.WarningShortOutput, metrics.WarningShortInput, metrics.WarningLongInput, metrics.WarningCachedPrompts, metrics.WarningVacuousSLO,
 			}, k)
@@ -207,7 +208,7 @@ func TestRecordedVLLM(t *testing.T) {
 		r := perftest.Run(t, replying(body, speaking(c.api)), s)
 		q := r.Requests[0]
 		assert.Equal(t, []int{c.input, c.output, c.hidden}, []int{q.InputTokens, q.OutputTokens, q.HiddenTokens}, name)
-		assert.Equal(t, c.hidden > 0, slices.Contains(r.WarningKinds, metrics.WarningTextless), name)
+		assert.Equal(t, c.hidden > 0, measure.Warned(r, metrics.WarningTextless), name)
 		assert.True(t, q.CachedUnknown || c.api == perftest.Responses, name)
 	}
 }

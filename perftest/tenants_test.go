@@ -41,7 +41,7 @@ func TestWhichModelARequestGoesTo(t *testing.T) {
 			perftest.Scenario{Load: perftest.Users(1), Requests: 2, Workload: c.workload})
 		assert.Equal(t, c.want, []string{server.Log()[0].Model, server.Log()[1].Model}, name)
 		if c.warns {
-			assert.Equal(t, []metrics.WarningKind{metrics.WarningModel}, r.WarningKinds, name)
+			assert.Equal(t, []metrics.WarningKind{metrics.WarningModel}, warningKinds(r), name)
 		} else {
 			assert.Empty(t, r.Warnings, name)
 		}

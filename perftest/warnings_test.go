@@ -1,6 +1,7 @@
 package perftest_test
 
 import (
+	"fmt"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -56,7 +57,7 @@ func TestWarningsGateOnlyUnderNoWarnings(t *testing.T) {
 		"an empty part":  {mock(steady), rare, nil, kinds{metrics.WarningLoad}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.Equal(t, c.want, perftest.Run(t, c.target, c.s, c.slos...).WarningKinds)
+			assert.Equal(t, c.want, warningKinds(perftest.Run(t, c.target, c.s, c.slos...)))
 			perftest.Run(t, c.target, c.s, append(c.slos, a.NoWarnings(c.want...))...)
 			r, _ := try(t, c.target, c.s, append([]perftest.SLO{a.NoWarnings()}, c.slos...)...)
 			assert.Equal(t, c.want == nil, r.Passed())
@@ -78,7 +79,7 @@ func TestPromptsThatWereCachedBeforeTheRunGetAWarning(t *testing.T) {
 	e := perftest.Serve(t, mockserver.New(mockserver.Config{CacheTokens: 1e6}))
 	warns := func(w perftest.Workload) bool {
 		r := perftest.Run(t, e, perftest.Scenario{Load: perftest.Users(1), Requests: 12, Workload: w})
-		return strings.Contains(strings.Join(r.Warnings, " "), "add fixtures.Uncached to the workload")
+		return strings.Contains(fmt.Sprint(r.Warnings), "add fixtures.Uncached to the workload")
 	}
 	assert.False(t, warns(fixtures.Requests(requests...)), "the run's own repeats are meant")
 	assert.True(t, warns(fixtures.Requests(requests...)))

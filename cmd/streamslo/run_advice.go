@@ -107,9 +107,9 @@ func (a adviser) rewordResult(r *metrics.Result) {
 			r.Verdicts[i].Detail = a.reword(v.Detail)
 		}
 	}
-	for i, w := range measure.Warnings(r) {
+	for i, w := range slices.Clone(r.Warnings) {
 		if w.Kind != metrics.WarningWarmupFailed && w.Kind != metrics.WarningServerMetrics {
-			r.Warnings[i] = a.reword(w.Text)
+			r.Warnings[i].Text = a.reword(w.Text)
 		}
 	}
 	for _, q := range r.Requests {

@@ -25,7 +25,7 @@ func TestOnlyOurOwnAdviceIsReworded(t *testing.T) {
 	assert.Contains(t, stdout, "write -slo 'no_warnings(price")
 	assert.Contains(t, stdout, ": Endpoint.URL, 1 user")
 	assert.Contains(t, stdout, "[why=Scenario.Requests]")
-	assert.Contains(t, results(t, dir)[0].Warnings, "-price-output is not set, so output counts as free in costs and budgets")
+	assert.Contains(t, results(t, dir)[0].Warnings[0].Text, "-price-output is not set, so output counts as free in costs and budgets")
 
 	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "bad Endpoint.Model", http.StatusBadRequest)

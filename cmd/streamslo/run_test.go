@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamslo/streamslo/internal/measure"
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -69,7 +69,7 @@ func results(t *testing.T, dir string) (all []*metrics.Result) {
 	paths, err := filepath.Glob(filepath.Join(dir, "*.json"))
 	require.NoError(t, err)
 	for _, path := range paths {
-		r, err := resultfile.Read(path)
+		r, err := store.ReadResult(path)
 		require.NoError(t, err)
 		all = append(all, r)
 	}

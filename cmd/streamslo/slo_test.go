@@ -120,7 +120,7 @@ func TestMistakesInAnSLO(t *testing.T) {
 }
 
 func TestEveryKindOfWarningCanBeAllowed(t *testing.T) {
-	source, err := os.ReadFile("../../perftest/metrics/reason.go")
+	source, err := os.ReadFile("../../perftest/metrics/warning.go")
 	require.NoError(t, err)
 	kinds := regexp.MustCompile(`(Warning\w+) +WarningKind = "(.*?)"`).FindAllStringSubmatch(string(source), -1)
 	require.NotEmpty(t, kinds)

@@ -56,10 +56,10 @@ func TestABusyMachineRaisesNoFalseAlarm(t *testing.T) {
 					t.Logf("TPOT %v, seed %d: %v", c.TPOT, seed, v)
 				}
 			}
-			for i, kind := range judged.WarningKinds {
-				if !slices.Contains([]metrics.WarningKind{metrics.WarningBundled, metrics.WarningSlowGenerator}, kind) {
+			for _, w := range judged.Warnings {
+				if !slices.Contains([]metrics.WarningKind{metrics.WarningBundled, metrics.WarningSlowGenerator}, w.Kind) {
 					alarms++
-					t.Logf("TPOT %v, seed %d: %s", c.TPOT, seed, judged.Warnings[i])
+					t.Logf("TPOT %v, seed %d: %s", c.TPOT, seed, w)
 				}
 			}
 		}

@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
-	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -24,7 +24,7 @@ func (g *Gate) checkBaselines(s engine.Scenario, slos []judge.SLO) error {
 			continue // refused with the other mistakes in SLOs
 		}
 		if !g.Env.Update {
-			if _, err := baseline.Read(b.Path); err != nil {
+			if _, err := store.ReadBaseline(b.Path); err != nil {
 				return err
 			}
 			continue
@@ -56,7 +56,7 @@ func updateBaselines(r *metrics.Result, slos []judge.SLO) *metrics.Result {
 		byPath[b.Path][i] = b
 	}
 	for path, members := range byPath {
-		f, err := baseline.OpenFor(path, r)
+		f, err := store.BaselineFor(path, r)
 		notes := map[string]string{}
 		for _, i := range slices.Sorted(maps.Keys(members)) {
 			// Two tolerances on one statistic must not store its run twice.

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamslo/streamslo/assertions"
-	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -32,7 +32,7 @@ func TestRealClockBaselinesHoldSeveralRuns(t *testing.T) {
 		for _, m := range millis {
 			require.True(t, updateBaselines(realRun(m), []judge.SLO{b, b}).Passed())
 		}
-		f, err := baseline.Read(path)
+		f, err := store.ReadBaseline(path)
 		require.NoError(t, err)
 		return len(f.Stats["TTFT p50"])
 	}
@@ -53,7 +53,7 @@ func TestRealClockBaselinesHoldSeveralRuns(t *testing.T) {
 }
 
 func TestAFormat1BaselineOpens(t *testing.T) {
-	b := assertions.TTFT().P(50).NoWorseThan("../baseline/testdata/format1-real.json", 0.05)
+	b := assertions.TTFT().P(50).NoWorseThan("../store/testdata/format1-real.json", 0.05)
 	v := b.Check(realRun(100))
 	assert.Equal(t, metrics.Pass, v.Status, v.Detail)
 	assert.Equal(t, "<= baseline 100ms +5%", v.Want)

@@ -27,7 +27,7 @@ type connection struct {
 	sender   client.Sender
 	http     *client.HTTP // the sender, unless that is a Backend
 	redact   func(string) string
-	warnings []measure.Warning
+	warnings []metrics.Warning
 	// noModel, if set, is why a request that names no model cannot be sent. If listsNone, it is sent with a warning.
 	noModel   error
 	listsNone bool

@@ -106,7 +106,7 @@ func (t *target) execute(ctx context.Context, conn *connection, s engine.Scenari
 	sizes.warn(r)
 	earlyStop.finish(r, s)
 	if h := measure.HealthOf(r); h.UnderDelivered() {
-		measure.Warn(r, measure.Warning{Kind: metrics.WarningSlowGenerator, Text: h.Doubt()})
+		measure.Warn(r, metrics.Warning{Kind: metrics.WarningSlowGenerator, Text: h.Doubt()})
 	}
 	_, _, overBudget := bill.state()
 	err = cmp.Or(summary.Err, overBudget, giveUp.err(r, s), context.Cause(ctx))

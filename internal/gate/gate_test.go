@@ -18,7 +18,7 @@ import (
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/load"
 	"github.com/streamslo/streamslo/internal/measure"
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -59,7 +59,7 @@ func TestAGateRunsJudgesAndPublishesWithNoTest(t *testing.T) {
 
 		pages, err := g.Publish(r, nil)
 		require.NoError(t, err)
-		stored, err := resultfile.Read(strings.TrimSuffix(pages[0], ".html") + ".json")
+		stored, err := store.ReadResult(strings.TrimSuffix(pages[0], ".html") + ".json")
 		require.NoError(t, err)
 		assert.Equal(t, r, stored)
 	})

@@ -81,7 +81,7 @@ func (g *Gate) Redacted(r *metrics.Result) *metrics.Result {
 	c := *r
 	all(&c.Test.Name, &c.Test.Rerun, &c.Test.Curve, &c.Scenario.Load, &c.Incomplete)
 	c.Scenario.Stages = changed(c.Scenario.Stages, func(s *string) { all(s) })
-	c.Warnings = changed(c.Warnings, func(s *string) { all(s) })
+	c.Warnings = changed(c.Warnings, func(w *metrics.Warning) { all(&w.Text) })
 	c.Verdicts = changed(c.Verdicts, func(v *metrics.Verdict) { all(&v.Name, &v.Detail, &v.Part, &v.Stage) })
 	c.StageSpans = changed(c.StageSpans, func(s *metrics.StageSpan) { all(&s.Name) })
 	c.Gaps = changed(c.Gaps, func(g *metrics.Gaps) { all(&g.Part, &g.Stage) })

@@ -13,7 +13,7 @@ import (
 func TestLayers(t *testing.T) {
 	for pkg, banned := range map[string][]string{
 		"engine": {"testing", "internal/judge", "internal/report", "internal/gate", "internal/shard"},
-		"judge":  {"testing", "internal/report", "internal/engine", "internal/resultfile"},
+		"judge":  {"testing", "internal/report", "internal/engine"},
 		"report": {"testing", "internal/judge", "internal/engine"},
 		"gate":   {"testing", "perftest", "assertions"},
 	} {

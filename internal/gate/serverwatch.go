@@ -193,6 +193,6 @@ func (w *serverWatch) safe(err error) string {
 	return text.Cut(w.conn.redact(err.Error()), engine.MaxMessage)
 }
 
-func noServerMetrics(why string) measure.Warning {
+func noServerMetrics(why string) metrics.Warning {
 	return measure.Warningf(metrics.WarningServerMetrics, "no server metrics from the metrics URL: %s", why)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/report"
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -50,7 +50,7 @@ func (g *Gate) holdPlace(s engine.Scenario) error {
 	p.about = about
 	var errs []error
 	for _, dir := range p.dirs {
-		errs = append(errs, resultfile.Write(filepath.Join(dir, p.file), judge.AttachVerdicts(r, nil)))
+		errs = append(errs, store.WriteResult(filepath.Join(dir, p.file), judge.AttachVerdicts(r, nil)))
 	}
 	return errors.Join(errs...)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -29,7 +29,7 @@ func TestThePlaceholderStaysUntilTheRunIsPublished(t *testing.T) {
 		files, err := filepath.Glob(filepath.Join(dir, "*.json"))
 		require.NoError(t, err)
 		require.Len(t, files, 1)
-		r, err := resultfile.Read(files[0])
+		r, err := store.ReadResult(files[0])
 		require.NoError(t, err)
 		assert.Equal(t, publish, r.Passed())
 		assert.Equal(t, !publish, r.IncompleteReason == metrics.IncompleteUnfinished)

@@ -146,7 +146,7 @@ func (b *upstreamBill) warn(r *metrics.Result, i int) {
 		return
 	}
 	warn := func(kind metrics.WarningKind, format string, args ...any) {
-		measure.Warn(r, measure.Warning{Kind: kind, Text: b.conn.redact(fmt.Sprintf(format, args...))})
+		measure.Warn(r, metrics.Warning{Kind: kind, Text: b.conn.redact(fmt.Sprintf(format, args...))})
 	}
 	names := func(l *meter.Line) string {
 		return text.Cut(strings.Join(slices.Sorted(slices.Values(l.Models)), ", "), 200)

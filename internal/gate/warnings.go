@@ -158,10 +158,10 @@ func (w *warner) warn(r *metrics.Result, conn *connection, s engine.Scenario) {
 }
 
 // loadWarnings says where a whole run's load was not the one declared.
-func loadWarnings(r *metrics.Result, s engine.Scenario) (all []measure.Warning) {
+func loadWarnings(r *metrics.Result, s engine.Scenario) (all []metrics.Warning) {
 	add := func(kind metrics.WarningKind, text string) {
 		if text != "" {
-			all = append(all, measure.Warning{Kind: kind, Text: text})
+			all = append(all, metrics.Warning{Kind: kind, Text: text})
 		}
 	}
 	if !s.Load.Listed { // a trace is replayed as it is

@@ -7,9 +7,9 @@ import (
 	"iter"
 	"math"
 
-	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -36,7 +36,7 @@ func (b Baseline) difference() Difference {
 }
 
 // Judge compares r with the file at b.Path, which it gets from read.
-func (b Baseline) Judge(r *metrics.Result, read func(path string) (*baseline.File, error)) metrics.Verdict {
+func (b Baseline) Judge(r *metrics.Result, read func(path string) (*store.Baseline, error)) metrics.Verdict {
 	v := newVerdict(b.Stat)
 	if err := b.validate(); err != nil {
 		return inconclusive(v, metrics.ReasonInvalid, err.Error())
@@ -49,7 +49,7 @@ func (b Baseline) Judge(r *metrics.Result, read func(path string) (*baseline.Fil
 		return v
 	}
 	f, err := read(b.Path)
-	var stored []baseline.Run
+	var stored []store.Run
 	if err == nil {
 		stored, err = b.stored(f, r)
 	}
@@ -84,7 +84,7 @@ func (b Baseline) Judge(r *metrics.Result, read func(path string) (*baseline.Fil
 	return b.difference().alike(v, base, now)
 }
 
-func storedProfile(runs []baseline.Run, virtual bool) (p profile) {
+func storedProfile(runs []store.Run, virtual bool) (p profile) {
 	if virtual {
 		runs = runs[len(runs)-1:]
 	}
@@ -112,8 +112,8 @@ func meanLimit(r *metrics.Result, s measure.Stat) float64 {
 	return sum / n
 }
 
-func (b Baseline) stored(f *baseline.File, r *metrics.Result) ([]baseline.Run, error) {
-	var runs []baseline.Run
+func (b Baseline) stored(f *store.Baseline, r *metrics.Result) ([]store.Run, error) {
+	var runs []store.Run
 	err := f.Matches(r)
 	if err == nil {
 		runs, err = f.Runs(b.Stat.Name(), b.Stat.Metric.Unit == measure.Nanos)
@@ -124,7 +124,7 @@ func (b Baseline) stored(f *baseline.File, r *metrics.Result) ([]baseline.Run, e
 	return runs, nil
 }
 
-func inferRuns(runs []baseline.Run) []infer.Run {
+func inferRuns(runs []store.Run) []infer.Run {
 	all := make([]infer.Run, len(runs))
 	for i, run := range runs {
 		all[i] = infer.Run{Value: run.Value.X, StdErr: run.StdErr.X}

@@ -134,10 +134,10 @@ func (t Threshold) conclude(v *metrics.Verdict, d infer.Decision, samples, more,
 }
 
 // clustering warns if the SLO's statistical test assumes an independence that the run lacks.
-func (t Threshold) clustering(r *metrics.Result) []measure.Warning {
+func (t Threshold) clustering(r *metrics.Result) []metrics.Warning {
 	if _, counted := t.allowedShare(); !counted || !t.Confident && !r.StoppedEarly || !infer.Clustered(t.breaches(r)) {
 		return nil
 	}
-	return []measure.Warning{measure.Warningf(metrics.WarningClustered, "the breaches of %s are clustered, as queueing or a slow spell makes them: "+
+	return []metrics.Warning{measure.Warningf(metrics.WarningClustered, "the breaches of %s are clustered, as queueing or a slow spell makes them: "+
 		"requests are not independent, so the verdict is less sure than its confidence says; run for longer", t.Stat.Name())}
 }

@@ -105,7 +105,7 @@ func (d *Decider) Add(q *metrics.Request) bool {
 }
 
 // neverPassEarly warns of each SLO that needs the whole run, and so kept StopWhenDecided from ending it.
-func neverPassEarly[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []measure.Warning) {
+func neverPassEarly[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []metrics.Warning) {
 	if !r.Scenario.StopWhenDecided || r.StoppedEarly || r.Incomplete != "" {
 		return nil
 	}

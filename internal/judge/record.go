@@ -5,9 +5,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streamslo/streamslo/internal/baseline"
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -79,13 +79,13 @@ func (b Baseline) fitToRecord(r *metrics.Result) metrics.Verdict {
 }
 
 // AddRun stores r's value in f, and says how many runs f now has of it.
-func (b Baseline) AddRun(f *baseline.File, r *metrics.Result) string {
+func (b Baseline) AddRun(f *store.Baseline, r *metrics.Result) string {
 	val, _ := b.Stat.Of(r) // fitToRecord has checked it
 	name, duration, run := b.Stat.Name(), b.Stat.Metric.Unit == measure.Nanos, b.run(val)
-	entry := baseline.Run{Value: baseline.Number{X: run.Value, Duration: duration}}
+	entry := store.Run{Value: store.Number{X: run.Value, Duration: duration}}
 	p := profileOf(r, b.Stat, val.X)
 	if entry.Tokens.X = p.tokens.Value; p.paced != p.value && !math.IsInf(p.paced, 0) {
-		entry.Paced = baseline.Number{X: p.paced, Duration: duration}
+		entry.Paced = store.Number{X: p.paced, Duration: duration}
 	}
 	runs, _ := f.Runs(name, duration)
 	was := ""
@@ -93,11 +93,11 @@ func (b Baseline) AddRun(f *baseline.File, r *metrics.Result) string {
 		was = "was " + b.Stat.Metric.Unit.Format(runs[len(runs)-1].Value.X) + "; "
 	}
 	if r.Virtual {
-		f.Stats[name] = []baseline.Run{entry}
+		f.Stats[name] = []store.Run{entry}
 		return " (" + was + "exact)"
 	}
 	if !math.IsInf(run.StdErr, 0) && !math.IsNaN(run.StdErr) {
-		entry.StdErr = baseline.Number{X: run.StdErr, Duration: duration}
+		entry.StdErr = store.Number{X: run.StdErr, Duration: duration}
 	}
 
 	if runs = append(runs, entry); b.moved(inferRuns(runs)) {

@@ -19,7 +19,7 @@ func (n NoWarnings) Check(r *metrics.Result) metrics.Verdict {
 	if r == nil {
 		return inconclusive(v, metrics.ReasonMissingData, "there is no Result: check the error from Measure")
 	}
-	found := slices.DeleteFunc(measure.Warnings(r), func(w measure.Warning) bool { return slices.Contains(n.Except, w.Kind) })
+	found := slices.DeleteFunc(slices.Clone(r.Warnings), func(w metrics.Warning) bool { return slices.Contains(n.Except, w.Kind) })
 	var names []string
 	for _, w := range found {
 		if name := ConstantName(w.Kind); w.Kind != "" && !slices.Contains(names, name) {
@@ -62,7 +62,7 @@ func ConstantName(kind metrics.WarningKind) string {
 }
 
 // sloWarnings finds thresholds whose verdicts may not mean what their author thinks.
-func sloWarnings[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []measure.Warning) {
+func sloWarnings[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []metrics.Warning) {
 	bounded := map[*measure.Metric][2]bool{} // whether a metric has a ceiling, and a floor
 	for _, slo := range slos {
 		if t := embedded(slo).threshold; t != nil {
@@ -85,7 +85,7 @@ func sloWarnings[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict)
 	return warnings
 }
 
-func (t Threshold) reversed() []measure.Warning {
+func (t Threshold) reversed() []metrics.Warning {
 	if m := t.Stat.Metric; m.TwoSided || t.AtLeast == m.HigherIsBetter {
 		return nil
 	}
@@ -93,22 +93,22 @@ func (t Threshold) reversed() []measure.Warning {
 	if t.AtLeast {
 		has, meant = meant, has
 	}
-	return []measure.Warning{measure.Warningf(metrics.WarningReversedSLO,
+	return []metrics.Warning{measure.Warningf(metrics.WarningReversedSLO,
 		"the SLO on %s uses %s, so it passes however bad that gets: to bound the bad side, use %s", t.Stat.Name(), has, meant)}
 }
 
 // vacuous speaks up only once it matters: when more requests have failed than a limit of 1% would allow.
-func (t Threshold) vacuous(r *metrics.Result) []measure.Warning {
+func (t Threshold) vacuous(r *metrics.Result) []metrics.Warning {
 	if allowed, counted := t.wholeRun().allowedShare(); !counted || allowed < 1 || failedShare(r, t.Stat) <= 0.01 {
 		return nil
 	}
-	return []measure.Warning{measure.Warningf(metrics.WarningVacuousSLO,
+	return []metrics.Warning{measure.Warningf(metrics.WarningVacuousSLO,
 		"%s of requests failed, and a limit of %v on %s allows every request to fail: a limit is a share, so 1%% is 0.01",
 		measure.Share.Format(failedShare(r, t.Stat)), t.Limit, t.Stat.Name())}
 }
 
 // hiddenByBuffering is for a pass that holds on the pace that was seen, but not on the worst that buffering could hide.
-func (t Threshold) hiddenByBuffering(r *metrics.Result) []measure.Warning {
+func (t Threshold) hiddenByBuffering(r *metrics.Result) []metrics.Warning {
 	s := t.Stat
 	if s.Needs()&measure.Pace == 0 || t.AtLeast != s.Metric.HigherIsBetter {
 		return nil
@@ -117,7 +117,7 @@ func (t Threshold) hiddenByBuffering(r *metrics.Result) []measure.Warning {
 	if b.Held == 0 || checkFunc(t.check).standsIn(metrics.Verdict{Status: metrics.Pass}, r, func() *metrics.Result { return b.WorstPace(s) }) {
 		return nil
 	}
-	return []measure.Warning{measure.Warningf(metrics.WarningBuffered, "%s passed, but a breach could be hidden, as %v", s.Name(), b)}
+	return []metrics.Warning{measure.Warningf(metrics.WarningBuffered, "%s passed, but a breach could be hidden, as %v", s.Name(), b)}
 }
 
 func failedShare(r *metrics.Result, s measure.Stat) float64 {

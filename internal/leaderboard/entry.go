@@ -112,7 +112,7 @@ func Summarize(c Cell, r *metrics.Result) Outcome {
 	for _, m := range Metrics {
 		o.Figures[m.Key] = figureOf(m.Stat, r)
 	}
-	for _, w := range measure.Warnings(r) {
+	for _, w := range r.Warnings {
 		if w.Kind != metrics.WarningBundled { // most providers bundle tokens, and it changes none of these figures
 			o.Warnings = append(o.Warnings, text.Cut(w.Text, maxText))
 		}

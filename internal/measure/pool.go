@@ -34,7 +34,7 @@ func Overlay(runs ...*metrics.Result) *metrics.Result {
 // pool describes the outcome as the first run, and moves each run by what place returns.
 func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Duration, firstID int)) *metrics.Result {
 	all := *runs[0]
-	all.Verdicts, all.Warnings, all.WarningKinds, all.Spend, all.Generator = nil, nil, nil, metrics.Spend{}, metrics.Generator{}
+	all.Verdicts, all.Warnings, all.Spend, all.Generator = nil, nil, metrics.Spend{}, metrics.Generator{}
 	all.StageSpans, all.Upstreams, all.UnbilledTokens = nil, poolUpstreams(runs), 0
 	if len(runs) > 1 {
 		all.Server = nil // means over one run do not describe the pool
@@ -68,7 +68,7 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 				all.StageSpans = append(all.StageSpans, s)
 			}
 		}
-		Warn(&all, Warnings(r)...)
+		Warn(&all, r.Warnings...)
 		if all.Incomplete == "" {
 			all.Incomplete, all.IncompleteReason = r.Incomplete, r.IncompleteReason
 		}

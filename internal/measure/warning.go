@@ -7,39 +7,21 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// A Warning is one of a Result's warnings, with its kind.
-type Warning struct {
-	Kind metrics.WarningKind
-	Text string
-}
-
 // Warningf formats a warning.
-func Warningf(kind metrics.WarningKind, format string, args ...any) Warning {
-	return Warning{kind, fmt.Sprintf(format, args...)}
-}
-
-// Warnings pairs r's warnings with their kinds. One that has none gets the empty kind.
-func Warnings(r *metrics.Result) (all []Warning) {
-	for i, text := range r.Warnings {
-		w := Warning{Text: text}
-		if i < len(r.WarningKinds) {
-			w.Kind = r.WarningKinds[i]
-		}
-		all = append(all, w)
-	}
-	return all
+func Warningf(kind metrics.WarningKind, format string, args ...any) metrics.Warning {
+	return metrics.Warning{Kind: kind, Text: fmt.Sprintf(format, args...)}
 }
 
 // Warn adds the warnings that r does not have yet. Copies of r that share its slices are not affected.
-func Warn(r *metrics.Result, warnings ...Warning) {
-	if len(warnings) == 0 {
-		return
-	}
-	all := append(Warnings(r), warnings...)
-	r.Warnings, r.WarningKinds = nil, nil
-	for _, w := range all {
-		if !slices.Contains(r.Warnings, w.Text) {
-			r.Warnings, r.WarningKinds = append(r.Warnings, w.Text), append(r.WarningKinds, w.Kind)
+func Warn(r *metrics.Result, warnings ...metrics.Warning) {
+	for _, w := range warnings {
+		if !slices.Contains(r.Warnings, w) {
+			r.Warnings = append(slices.Clip(r.Warnings), w)
 		}
 	}
+}
+
+// Warned reports whether r has a warning of this kind.
+func Warned(r *metrics.Result, kind metrics.WarningKind) bool {
+	return slices.ContainsFunc(r.Warnings, func(w metrics.Warning) bool { return w.Kind == kind })
 }

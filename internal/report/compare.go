@@ -16,7 +16,7 @@ import (
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report/page"
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -87,7 +87,7 @@ func Compare(ctx context.Context, a, b string) (*Comparison, error) {
 		var unread []string
 		if info.IsDir() {
 			unread, err = walk(ctx, path, add)
-		} else if r, readErr := resultfile.Read(path); readErr != nil {
+		} else if r, readErr := store.ReadResult(path); readErr != nil {
 			err = readErr
 		} else {
 			add(r)

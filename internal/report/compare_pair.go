@@ -24,7 +24,7 @@ func doubtsOf(r *metrics.Result) (doubts []string) {
 		when(failed.X > 0.5, "had "+measure.Share.Format(failed.X)+" of its requests fail"),
 		when(measure.HealthOf(r).UnderDelivered(), "did not get its load: "+measure.HealthOf(r).String()),
 		when(10*(buffering.Held+buffering.Overcounted) > len(r.Requests), "does not show its pace: "+buffering.String()),
-		when(slices.Contains(r.WarningKinds, metrics.WarningCachedPrompts), "found its prompts in the server's cache"),
+		when(measure.Warned(r, metrics.WarningCachedPrompts), "found its prompts in the server's cache"),
 	}
 	return slices.DeleteFunc(doubts, func(s string) bool { return s == "" })
 }

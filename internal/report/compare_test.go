@@ -12,20 +12,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-func store(t *testing.T, runs ...*metrics.Result) (dir string) {
+func storeRuns(t *testing.T, runs ...*metrics.Result) (dir string) {
 	dir = t.TempDir()
 	for _, r := range runs {
-		require.NoError(t, resultfile.Write(filepath.Join(dir, FileName(r)+".json"), r))
+		require.NoError(t, store.WriteResult(filepath.Join(dir, FileName(r)+".json"), r))
 	}
 	return dir
 }
 
 func compare(t *testing.T, a, b []*metrics.Result) *Comparison {
-	c, err := Compare(t.Context(), store(t, a...), store(t, b...))
+	c, err := Compare(t.Context(), storeRuns(t, a...), storeRuns(t, b...))
 	require.NoError(t, err)
 	c.paths = [2]string{"old", "new"}
 	return c
@@ -83,7 +83,7 @@ func TestCompareSaysWhenRunsAreNotComparable(t *testing.T) {
 		assert.NotContains(t, c.Text(), "better", want)
 	}
 
-	a, b := store(t, passing()), store(t, passing())
+	a, b := storeRuns(t, passing()), storeRuns(t, passing())
 	require.NoError(t, os.WriteFile(filepath.Join(b, "damaged.json"), []byte("{"), 0o666))
 	c, err := Compare(t.Context(), a, b)
 	require.NoError(t, err)
@@ -168,7 +168,7 @@ func TestLabelsStayTextInEveryOutput(t *testing.T) {
 	killed := *r
 	killed.Requests, killed.IncompleteReason = nil, metrics.IncompleteUnfinished
 	c := compare(t, []*metrics.Result{r, &killed}, []*metrics.Result{passing()})
-	s, err := Gather(t.Context(), store(t, r, &killed))
+	s, err := Gather(t.Context(), storeRuns(t, r, &killed))
 	require.NoError(t, err)
 
 	for _, html := range []string{string(c.HTML()), string(s.HTML())} {
@@ -188,7 +188,7 @@ func TestCSV(t *testing.T) {
 	r := failing()
 	r.Scenario.Name = "=cmd|' /c calc'!A1"
 	r.Scenario.Labels = map[string]string{"a": "--max-num-seqs 4", "b": " \t@x", "c": `x;"+1`, "d": "two\nlines, \"quoted\"", "e": "a-b=c"}
-	s, err := Gather(t.Context(), store(t, r, passing()))
+	s, err := Gather(t.Context(), storeRuns(t, r, passing()))
 	require.NoError(t, err)
 	var out strings.Builder
 	require.NoError(t, s.WriteCSV(&out))

@@ -84,7 +84,7 @@ func failing() *metrics.Result {
 			q.Failure = &metrics.Failure{Kind: metrics.FailureRateLimited, Status: 429, RetryAfter: time.Second, Message: "slow down"}
 		}
 	})
-	r.Scenario.Stages, r.Warnings = []string{"calm", "peak"}, []string{"1 reply was shorter than was asked for"}
+	r.Scenario.Stages, r.Warnings = []string{"calm", "peak"}, []metrics.Warning{{Text: "1 reply was shorter than was asked for"}}
 	r.Server = &metrics.ServerMetrics{Engine: "vllm", Requests: 9, Queue: 50 * ms, Prefill: 120 * ms, TTFT: 175 * ms, TPOT: 20 * ms}
 	return judged(r)
 }

@@ -51,7 +51,7 @@ var (
 
 func annotation(r *metrics.Result) string {
 	if r.Passed() {
-		return warningAnnotation(r.Test, title(r), r.Warnings)
+		return warningAnnotation(r.Test, title(r), warningsOf(r))
 	}
 	return command("error", r.Test, title(r), Message(r))
 }

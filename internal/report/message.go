@@ -30,7 +30,7 @@ func Message(r *metrics.Result) string {
 		lines = append(lines, firstFailures(r)...)
 	}
 	for _, w := range r.Warnings {
-		lines = append(lines, "warning: "+w)
+		lines = append(lines, "warning: "+w.Text)
 	}
 	if !r.Passed() && r.Test.Rerun != "" {
 		lines = append(lines, "rerun: "+r.Test.Rerun)

@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -20,7 +20,7 @@ import (
 func Save(dir string, r *metrics.Result, curve []*metrics.Result) (base string, err error) {
 	base = filepath.Join(dir, FileName(r))
 	// The JSON is first: the others can be made from it.
-	if err := resultfile.Write(base+".json", r); err != nil {
+	if err := store.WriteResult(base+".json", r); err != nil {
 		return "", err
 	}
 	v := drawnViewOf(r)

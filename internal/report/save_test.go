@@ -111,7 +111,7 @@ func hostileRun() *metrics.Result {
 	r.Test = metrics.Test{Package: hostile, Name: hostile, File: hostile, Line: 1, Rerun: hostile, Curve: hostile}
 	r.Scenario = metrics.Scenario{Name: "::" + hostile, Load: hostile, Stages: []string{hostile, "b"}}
 	r.Target = metrics.Target{URL: hostile, Model: hostile, API: hostile}
-	r.Server, r.Incomplete, r.Warnings = &metrics.ServerMetrics{Engine: hostile}, hostile, []string{hostile}
+	r.Server, r.Incomplete, r.Warnings = &metrics.ServerMetrics{Engine: hostile}, hostile, []metrics.Warning{{Text: hostile}}
 	r.Verdicts = []metrics.Verdict{{Name: "::" + hostile, Got: hostile, Want: hostile, Detail: hostile, Metric: "TTFT", Limit: 1, Part: hostile}}
 	return r
 }

@@ -10,20 +10,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 func encoded(t testing.TB, r *metrics.Result) string {
 	path := filepath.Join(t.TempDir(), "r.json")
-	require.NoError(t, resultfile.Write(path, r))
+	require.NoError(t, store.WriteResult(path, r))
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	return string(data)
 }
 
 func TestTheFormat1SampleIsJudgedAsItWas(t *testing.T) {
-	r, err := resultfile.Read("../resultfile/testdata/format1.json")
+	r, err := store.ReadResult("../store/testdata/format1.json")
 	require.NoError(t, err)
 	assert.Equal(t, failing().Requests, r.Requests)
 	assert.Equal(t, Message(failing()), Message(r))
@@ -32,7 +32,7 @@ func TestTheFormat1SampleIsJudgedAsItWas(t *testing.T) {
 
 // showAll makes every report of a file, if it loads.
 func showAll(t *testing.T, data []byte) (loaded bool) {
-	r, err := resultfile.Read(write(t, filepath.Join(t.TempDir(), "r.json"), string(data)))
+	r, err := store.ReadResult(write(t, filepath.Join(t.TempDir(), "r.json"), string(data)))
 	if err != nil {
 		return false
 	}

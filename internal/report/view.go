@@ -51,7 +51,7 @@ func drawnViewOf(r *metrics.Result) *view {
 func describe(r *metrics.Result) (*view, rankings) {
 	ranks := rankingsOf(r)
 	v := &view{
-		test: r.Test, title: title(r), passed: r.Passed(), warnings: r.Warnings, unfinished: r.IncompleteReason == metrics.IncompleteUnfinished,
+		test: r.Test, title: title(r), passed: r.Passed(), warnings: warningsOf(r), unfinished: r.IncompleteReason == metrics.IncompleteUnfinished,
 		headlines: headlines(ranks), breakdown: Breakdown(r), cached: cachedShare(r),
 		verdicts: verdictTable(r), latencies: latencyTable(ranks, measure.Distributions...), totals: totalsTable(r),
 		server: serverTable(r), scopes: scopeTable(r), failures: failureTable(r), facts: factTable(r),
@@ -218,4 +218,11 @@ func when(on bool, s string) string {
 		return s
 	}
 	return ""
+}
+
+func warningsOf(r *metrics.Result) (texts []string) {
+	for _, w := range r.Warnings {
+		texts = append(texts, w.Text)
+	}
+	return texts
 }

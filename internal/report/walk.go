@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -42,10 +42,10 @@ func useFile(path string, use func(*metrics.Result)) error {
 	case err == nil && !info.Mode().IsRegular():
 		return errors.New(path + ": it is not a plain file: remove it")
 	}
-	r, err := resultfile.Read(path)
+	r, err := store.ReadResult(path)
 	if err == nil {
 		use(r)
-	} else if !errors.Is(err, resultfile.ErrOtherKind) {
+	} else if !errors.Is(err, store.ErrOtherKind) {
 		return err
 	}
 	return nil

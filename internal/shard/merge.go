@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/measure"
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -75,7 +75,7 @@ func (s *Set) load(n int) (results []*metrics.Result, ended time.Time, err error
 	run := s.name(n)
 	for i := range n {
 		left := s.members[i].steps[stepLeft]
-		r, err := resultfile.Read(s.path(s.members[i], stepResult))
+		r, err := store.ReadResult(s.path(s.members[i], stepResult))
 		if err != nil {
 			return nil, ended, fmt.Errorf("shard %d: %w; if it cannot be restored, %s", i, err, startOver(s.dir))
 		}
@@ -98,14 +98,14 @@ func pool(results []*metrics.Result) *metrics.Result {
 	all := measure.Overlay(results...)
 	// The shards ran side by side, so what goes by the clock is the longest of theirs, not the sum.
 	var dearest float64
-	all.Generator.Paused, all.Warnings, all.WarningKinds, all.Incomplete = 0, nil, nil, ""
+	all.Generator.Paused, all.Warnings, all.Incomplete = 0, nil, ""
 	for i, r := range results {
 		dearest, all.Generator.Paused = max(dearest, r.Spend.USD), max(all.Generator.Paused, r.Generator.Paused)
 		if all.Incomplete == "" && r.Incomplete != "" {
 			all.Incomplete = fmt.Sprintf("shard %d: %s", i, r.Incomplete)
 		}
-		for _, w := range measure.Warnings(r) {
-			if slices.ContainsFunc(results, func(other *metrics.Result) bool { return !slices.Contains(other.Warnings, w.Text) }) {
+		for _, w := range r.Warnings {
+			if slices.ContainsFunc(results, func(other *metrics.Result) bool { return !slices.Contains(other.Warnings, w) }) {
 				measure.Warn(all, measure.Warningf(w.Kind, "shard %d: %s", i, w.Text))
 			} else {
 				measure.Warn(all, measure.Warningf(w.Kind, "each shard: %s", w.Text))

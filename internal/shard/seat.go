@@ -12,7 +12,7 @@ import (
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
-	"github.com/streamslo/streamslo/internal/resultfile"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -36,7 +36,7 @@ type Seat struct {
 
 	run      string
 	started  bool
-	warnings []measure.Warning
+	warnings []metrics.Warning
 }
 
 // Enter takes a seat in the current run at p. From then on no earlier run there can be merged, and
@@ -50,7 +50,7 @@ func Enter(p Place, index int, terms Terms, wait time.Duration, about metrics.Re
 	s := &Seat{roster: roster{p.run(n), map[int]*member{index: me}}, me: me, terms: terms, wait: wait, now: time.Now}
 	about.IncompleteReason = metrics.IncompleteShards
 	about.Incomplete = fmt.Sprintf("shard %d of %d has not been merged: run the test with PERFTEST_SHARD=merge", index, terms.Shards)
-	if err := resultfile.Write(s.path(me, stepUnmerged), judge.AttachVerdicts(&about, nil)); err != nil {
+	if err := store.WriteResult(s.path(me, stepUnmerged), judge.AttachVerdicts(&about, nil)); err != nil {
 		return nil, fmt.Errorf("%w: set PERFTEST_REPORT_DIR to a directory that every shard can write", err)
 	}
 	return s, s.take(stepJoined, record{At: s.now(), Terms: terms})
@@ -161,7 +161,7 @@ func (s *Seat) Leave(r metrics.Result) (dir string, err error) {
 		left.Absent = cmp.Or(r.Incomplete, "it sent nothing")
 	}
 	measure.Warn(&r, s.warnings...)
-	if err := resultfile.Write(s.path(s.me, stepResult), &r); err != nil {
+	if err := store.WriteResult(s.path(s.me, stepResult), &r); err != nil {
 		return s.dir, err
 	}
 	left.At = s.now()

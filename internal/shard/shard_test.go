@@ -20,8 +20,8 @@ import (
 
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/report"
-	"github.com/streamslo/streamslo/internal/resultfile"
 	"github.com/streamslo/streamslo/internal/seed"
+	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -125,7 +125,7 @@ func TestShardsAgree(t *testing.T) {
 			}
 			set, err := Collect(p, facts, time.Hour)
 			require.NoError(t, err)
-			assert.Contains(t, strings.Join(set.Pooled.Warnings, "\n"), "synchronise the clocks")
+			assert.Contains(t, fmt.Sprint(set.Pooled.Warnings), "synchronise the clocks")
 		})
 	}
 }
@@ -250,7 +250,7 @@ func TestSummaryFailsUntilTheMerge(t *testing.T) {
 			require.NoError(t, err)
 			return summary.Passed()
 		}
-		require.NoError(t, resultfile.Write(filepath.Join(string(p), "other.json"), &metrics.Result{Verdicts: []metrics.Verdict{{Status: metrics.Pass}}}))
+		require.NoError(t, store.WriteResult(filepath.Join(string(p), "other.json"), &metrics.Result{Verdicts: []metrics.Verdict{{Status: metrics.Pass}}}))
 		require.True(t, passes())
 		playAll(t, p, 2)
 		set, err := Collect(p, facts, time.Hour)
@@ -266,14 +266,14 @@ func TestPool(t *testing.T) {
 	shards := func(price metrics.Price) []*metrics.Result {
 		target := metrics.Target{Price: price}
 		return []*metrics.Result{
-			{Target: target, Spend: metrics.Spend{USD: 1, Requests: 2, Tokens: 3}, Generator: metrics.Generator{Paused: 5 * ms}, Warnings: []string{"both"}},
-			{Target: target, Spend: metrics.Spend{USD: 1.5, Requests: 20, Tokens: 30}, Generator: metrics.Generator{Paused: 7 * ms}, Warnings: []string{"both", "one"}, Incomplete: "why"},
+			{Target: target, Spend: metrics.Spend{USD: 1, Requests: 2, Tokens: 3}, Generator: metrics.Generator{Paused: 5 * ms}, Warnings: []metrics.Warning{{Text: "both"}}},
+			{Target: target, Spend: metrics.Spend{USD: 1.5, Requests: 20, Tokens: 30}, Generator: metrics.Generator{Paused: 7 * ms}, Warnings: []metrics.Warning{{Text: "both"}, {Text: "one"}}, Incomplete: "why"},
 		}
 	}
 	r := pool(shards(metrics.Price{OutputPerMtok: 1}))
 	assert.Equal(t, metrics.Spend{USD: 2.5, Requests: 22, Tokens: 33}, r.Spend)
 	assert.Equal(t, 7*ms, r.Generator.Paused)
-	assert.Equal(t, []string{"each shard: both", "shard 1: one"}, r.Warnings)
+	assert.Equal(t, []metrics.Warning{{Text: "each shard: both"}, {Text: "shard 1: one"}}, r.Warnings)
 	assert.Equal(t, "shard 1: why", r.Incomplete)
 	assert.Equal(t, 3.0, pool(shards(metrics.Price{PerHour: 6})).Spend.USD, "the longer ran for half an hour, at half the price")
 }

@@ -22,9 +22,7 @@ type Result struct {
 	// Skipped lists the checks of an audit that were not made.
 	Skipped []Skipped `json:"skipped,omitempty"`
 	// Warnings are what may make the figures misleading. They fail a test only under assertions.NoWarnings.
-	Warnings []string `json:"warnings,omitempty"`
-	// WarningKinds[i] is the kind of Warnings[i]. It is empty in a result that an older version stored.
-	WarningKinds []WarningKind `json:"warning_kinds,omitempty"`
+	Warnings []Warning `json:"warnings,omitempty"`
 
 	// Spend is what the run used, warm-up included.
 	Spend     Spend     `json:"spend"`

@@ -1,4 +1,4 @@
-package resultfile
+package store
 
 import (
 	"encoding/json"
@@ -28,8 +28,8 @@ func TestResultsLoadBackEqual(t *testing.T) {
 	huge.Scenario.Seed, huge.Scenario.Timeout = math.MaxUint64, math.MaxInt64
 	for name, r := range map[string]*metrics.Result{"failing": sample(t), "no requests": {Incomplete: "refused"}, "huge": huge} {
 		path := filepath.Join(t.TempDir(), "new", "r.json")
-		require.NoError(t, Write(path, r), name)
-		got, err := Read(path)
+		require.NoError(t, WriteResult(path, r), name)
+		got, err := ReadResult(path)
 		require.NoError(t, err, name)
 		assert.Equal(t, r, got, name)
 	}
@@ -37,7 +37,7 @@ func TestResultsLoadBackEqual(t *testing.T) {
 
 // sample is never rewritten: it stands for the files that users already have.
 func sample(t testing.TB) *metrics.Result {
-	r, err := Read("testdata/format1.json")
+	r, err := ReadResult("testdata/format1.json")
 	require.NoError(t, err)
 	return r
 }
@@ -45,7 +45,7 @@ func sample(t testing.TB) *metrics.Result {
 func TestReasonsAreStoredBesideTheirText(t *testing.T) {
 	r := &metrics.Result{
 		Incomplete: "no money", IncompleteReason: metrics.IncompleteBudget,
-		Warnings: []string{"short"}, WarningKinds: []metrics.WarningKind{metrics.WarningShortOutput},
+		Warnings: []metrics.Warning{{Kind: metrics.WarningShortOutput, Text: "short"}},
 		Verdicts: []metrics.Verdict{{Name: "Run", Reason: metrics.ReasonCutShort, Subject: metrics.SubjectRun}},
 	}
 	file := strings.Join(strings.Fields(encoded(t, r)), "")
@@ -122,7 +122,7 @@ func TestLoadRefuses(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "r.json")
 		require.NoError(t, os.WriteFile(path, []byte(c.content), 0o666))
-		_, err := Read(path)
+		_, err := ReadResult(path)
 		assert.ErrorContains(t, err, c.want)
 		assert.ErrorContains(t, err, path)
 	}

@@ -1,4 +1,4 @@
-package resultfile
+package store
 
 import (
 	"bufio"
@@ -19,8 +19,8 @@ import (
 // ErrOtherKind marks a baseline, or another of the project's files that holds no run.
 var ErrOtherKind = errors.New("not a result")
 
-// Read reads a file that [Write] wrote.
-func Read(path string) (*metrics.Result, error) {
+// ReadResult reads a file that [WriteResult] wrote.
+func ReadResult(path string) (*metrics.Result, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading a result: %w", err)
@@ -50,13 +50,13 @@ func decode(from io.Reader) (*metrics.Result, error) {
 	_ = json.Unmarshal(file.fields["kind"], &kind)
 	_ = json.Unmarshal(file.fields["format"], &format)
 	switch {
-	case kind == fileKind && format > fileFormat:
-		return nil, fmt.Errorf("it has format %d, and this version reads format %d: upgrade streamslo", format, fileFormat)
-	case kind != fileKind && strings.HasPrefix(kind, "streamslo") && err == nil:
+	case kind == resultKind && format > resultFormat:
+		return nil, fmt.Errorf("it has format %d, and this version reads format %d: upgrade streamslo", format, resultFormat)
+	case kind != resultKind && strings.HasPrefix(kind, "streamslo") && err == nil:
 		return nil, fmt.Errorf("it is a %q, %w: give a file that a run left in PERFTEST_REPORT_DIR", text.Cut(kind, 60), ErrOtherKind)
-	case kind != fileKind && err == nil, errors.Is(err, errNoObject):
-		return nil, fmt.Errorf(`it is not a streamslo result, which has "kind": %q: keep other JSON out of the report directory`, fileKind)
-	case err == nil && format != fileFormat:
+	case kind != resultKind && err == nil, errors.Is(err, errNoObject):
+		return nil, fmt.Errorf(`it is not a streamslo result, which has "kind": %q: keep other JSON out of the report directory`, resultKind)
+	case err == nil && format != resultFormat:
 		err = errors.New("it has no format version")
 	}
 	var r *metrics.Result
@@ -117,7 +117,7 @@ func (s *stored) read(dec *json.Decoder) error {
 
 func (s *stored) ofOtherKind() bool {
 	var kind string
-	return json.Unmarshal(s.fields["kind"], &kind) == nil && kind != fileKind
+	return json.Unmarshal(s.fields["kind"], &kind) == nil && kind != resultKind
 }
 
 func (s *stored) readRequests(dec *json.Decoder) error {
@@ -155,6 +155,10 @@ func (s *stored) result() (*metrics.Result, error) {
 	}
 	r := &h.Result
 	r.Requests = s.requests
+	kinds := append(h.WarningKinds, make([]metrics.WarningKind, len(h.Warnings))...)
+	for i, warning := range h.Warnings {
+		r.Warnings = append(r.Warnings, metrics.Warning{Kind: kinds[i], Text: warning})
+	}
 	addSubjects(r.Verdicts)
 	return r, plausible(r)
 }

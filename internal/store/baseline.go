@@ -1,5 +1,4 @@
-// Package baseline reads and writes the files that SLOs compare a run with.
-package baseline
+package store
 
 import (
 	"bytes"
@@ -21,10 +20,10 @@ import (
 )
 
 const (
-	kind    = "streamslo-baseline"
-	format  = 1
-	maxSize = 1 << 20
-	remedy  = "run the test with PERFTEST_UPDATE=1, under which Run and Bench write it, and commit the file"
+	baselineKind   = "streamslo-baseline"
+	baselineFormat = 1
+	maxSize        = 1 << 20
+	remedy         = "run the test with PERFTEST_UPDATE=1, under which Run and Bench write it, and commit the file"
 )
 
 // These mark files that must be neither read nor overwritten.
@@ -33,8 +32,8 @@ var (
 	errForeign = errors.New("give the SLO another path, or delete the file")
 )
 
-// A File is a baseline.
-type File struct {
+// A Baseline holds the earlier runs that SLOs compare a run with.
+type Baseline struct {
 	Kind   string `json:"kind"`
 	Format int    `json:"format"`
 	// Setting is what must be the same for a comparison to mean anything.
@@ -89,8 +88,8 @@ func (n *Number) UnmarshalJSON(data []byte) (err error) {
 	return nil
 }
 
-// New returns an empty baseline for runs like r.
-func New(r *metrics.Result) *File {
+// newBaseline returns an empty baseline for runs like r.
+func newBaseline(r *metrics.Result) *Baseline {
 	s := r.Scenario
 	setting := map[string]string{"clock": "real", "load": s.Load, "workload": s.Workload, "api": r.Target.API, "seed": fmt.Sprint(s.Seed)}
 	if r.Virtual {
@@ -103,11 +102,11 @@ func New(r *metrics.Result) *File {
 			setting[key] = value
 		}
 	}
-	return &File{Kind: kind, Format: format, Setting: setting, WorkloadHashes: s.WorkloadHashes, Stats: map[string][]Run{}}
+	return &Baseline{Kind: baselineKind, Format: baselineFormat, Setting: setting, WorkloadHashes: s.WorkloadHashes, Stats: map[string][]Run{}}
 }
 
-// Read opens the baseline at path. Its errors name the remedy.
-func Read(path string) (*File, error) {
+// ReadBaseline opens the baseline at path. Its errors name the remedy.
+func ReadBaseline(path string) (*Baseline, error) {
 	in, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("baseline %s does not exist: %s", path, remedy)
@@ -119,11 +118,11 @@ func Read(path string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("baseline: %w", err)
 	}
-	f, err := parse(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	f, err := parseBaseline(bytes.TrimPrefix(data, []byte("\uFEFF")))
 	switch {
 	case errors.Is(err, errNewer):
 		return nil, fmt.Errorf("baseline %s %w", path, err)
-	case err != nil && json.Valid(data) && !bytes.Contains(data, []byte(kind)):
+	case err != nil && json.Valid(data) && !bytes.Contains(data, []byte(baselineKind)):
 		return nil, fmt.Errorf("%s is JSON but not a baseline: %w", path, errForeign)
 	case err != nil:
 		return nil, fmt.Errorf("baseline %s is corrupt (%w): restore it, or %s", path, err, remedy)
@@ -131,20 +130,20 @@ func Read(path string) (*File, error) {
 	return f, nil
 }
 
-// OpenFor returns the file to add r to: the one at path if it is for such runs, or else a new one.
-func OpenFor(path string, r *metrics.Result) (*File, error) {
-	f, err := Read(path)
+// BaselineFor returns the file to add r to: the one at path if it is for such runs, or else a new one.
+func BaselineFor(path string, r *metrics.Result) (*Baseline, error) {
+	f, err := ReadBaseline(path)
 	if errors.Is(err, errNewer) || errors.Is(err, errForeign) {
 		return nil, err
 	}
 	if err != nil || f.Matches(r) != nil {
-		f = New(r)
+		f = newBaseline(r)
 	}
 	f.WorkloadHashes = r.Scenario.WorkloadHashes
 	return f, nil
 }
 
-func parse(data []byte) (*File, error) {
+func parseBaseline(data []byte) (*Baseline, error) {
 	// The head is read alone first: a newer format may give the rest another shape.
 	var head struct {
 		Kind   string
@@ -154,12 +153,12 @@ func parse(data []byte) (*File, error) {
 		return nil, err
 	}
 	switch {
-	case head.Format > format:
-		return nil, fmt.Errorf("has format %d, which is newer than %d: %w", head.Format, format, errNewer)
-	case head.Kind != kind || head.Format < 1:
+	case head.Format > baselineFormat:
+		return nil, fmt.Errorf("has format %d, which is newer than %d: %w", head.Format, baselineFormat, errNewer)
+	case head.Kind != baselineKind || head.Format < 1:
 		return nil, errors.New("it is not a streamslo baseline")
 	}
-	f := new(File)
+	f := new(Baseline)
 	if err := json.Unmarshal(data, f); err != nil {
 		return nil, err
 	}
@@ -175,8 +174,8 @@ func parse(data []byte) (*File, error) {
 }
 
 // Matches reports how f's setting differs from r's, if it does.
-func (f *File) Matches(r *metrics.Result) error {
-	now := New(r).Setting
+func (f *Baseline) Matches(r *metrics.Result) error {
+	now := newBaseline(r).Setting
 	keys := maps.Clone(now)
 	maps.Copy(keys, f.Setting)
 	var changes []string
@@ -197,7 +196,7 @@ func (f *File) Matches(r *metrics.Result) error {
 }
 
 // Runs returns the stored runs of the named statistic.
-func (f *File) Runs(name string, duration bool) ([]Run, error) {
+func (f *Baseline) Runs(name string, duration bool) ([]Run, error) {
 	runs := f.Stats[name]
 	if len(runs) == 0 {
 		return nil, fmt.Errorf("has no %s: %s", name, remedy)
@@ -209,7 +208,7 @@ func (f *File) Runs(name string, duration bool) ([]Run, error) {
 }
 
 // Write replaces the file at path, atomically.
-func (f *File) Write(path string) error {
+func (f *Baseline) Write(path string) error {
 	data, err := json.MarshalIndent(f, "", "  ")
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package resultfile
+package store
 
 import (
 	"path/filepath"
@@ -13,8 +13,8 @@ import (
 func TestImpossibleServerSamplesAreRefused(t *testing.T) {
 	read := func(p metrics.ServerPoint) error {
 		path := filepath.Join(t.TempDir(), "run.json")
-		require.NoError(t, Write(path, &metrics.Result{ServerState: &metrics.ServerState{Series: []metrics.ServerSeries{{Points: []metrics.ServerPoint{p}}}}}))
-		_, err := Read(path)
+		require.NoError(t, WriteResult(path, &metrics.Result{ServerState: &metrics.ServerState{Series: []metrics.ServerSeries{{Points: []metrics.ServerPoint{p}}}}}))
+		_, err := ReadResult(path)
 		return err
 	}
 	assert.NoError(t, read(metrics.ServerPoint{From: -1, To: 1, Samples: 1, Min: -3, Max: -2}), "a pooled run may start early, and a gauge be negative")

@@ -1,4 +1,4 @@
-package baseline
+package store
 
 import (
 	"math"
@@ -23,12 +23,12 @@ func fileWith(t testing.TB, content string) string {
 }
 
 func TestAFileReadsBackAsWritten(t *testing.T) {
-	f, path := New(run()), filepath.Join(t.TempDir(), "new", "b.json")
+	f, path := newBaseline(run()), filepath.Join(t.TempDir(), "new", "b.json")
 	f.Stats["TTFT p50"] = []Run{{Value: Number{X: 200e6 + 1, Duration: true}}}
 	f.Stats["ErrorRate"] = []Run{{Value: Number{X: 0}}, {Value: Number{X: 0.1}, StdErr: Number{X: 0.01}}}
 	require.NoError(t, f.Write(path))
 
-	got, err := Read(path)
+	got, err := ReadBaseline(path)
 	require.NoError(t, err)
 	require.NoError(t, got.Matches(run()))
 	runs, err := got.Runs("TTFT p50", true)
@@ -54,11 +54,11 @@ func TestMatchesNamesWhatChanged(t *testing.T) {
 	} {
 		r := run()
 		change(r)
-		assert.ErrorContains(t, New(run()).Matches(r), want)
+		assert.ErrorContains(t, newBaseline(run()).Matches(r), want)
 	}
 	r := run()
 	r.Target.URL, r.Target.Model, r.Target.Price.PerHour = "http://other", "other", 9
-	assert.NoError(t, New(run()).Matches(r), "these changes are what a baseline judges")
+	assert.NoError(t, newBaseline(run()).Matches(r), "these changes are what a baseline judges")
 }
 
 func TestBadFiles(t *testing.T) {
@@ -75,12 +75,12 @@ func TestBadFiles(t *testing.T) {
 		{`{"name":"someone else's"}`, "JSON but not a baseline", false},
 	} {
 		path := fileWith(t, c.content)
-		_, err := Read(path)
+		_, err := ReadBaseline(path)
 		assert.ErrorContains(t, err, c.want)
-		_, err = OpenFor(path, run())
+		_, err = BaselineFor(path, run())
 		assert.Equal(t, c.replaceable, err == nil, c.content)
 	}
-	_, err := Read(filepath.Join(t.TempDir(), "none.json"))
+	_, err := ReadBaseline(filepath.Join(t.TempDir(), "none.json"))
 	assert.ErrorContains(t, err, "does not exist: run the test with PERFTEST_UPDATE=1")
 }
 
@@ -93,7 +93,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content string) {
 		path := fileWith(t, content)
-		first, err := Read(path)
+		first, err := ReadBaseline(path)
 		if err != nil {
 			require.ErrorContains(t, err, path)
 			return
@@ -104,7 +104,7 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 		require.NoError(t, first.Write(path))
-		second, err := Read(path)
+		second, err := ReadBaseline(path)
 		require.NoError(t, err)
 		require.Equal(t, first.Setting, second.Setting)
 	})

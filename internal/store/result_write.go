@@ -1,5 +1,5 @@
-// Package resultfile stores a Result as JSON, and reads back what any version stored.
-package resultfile
+// Package store reads and writes results and baselines, in every format that a release has had.
+package store
 
 import (
 	"bufio"
@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	fileKind   = "streamslo-result"
-	fileFormat = 1
+	resultKind   = "streamslo-result"
+	resultFormat = 1
 )
 
 // A header is all of a file but its requests, which are written and read one at a time.
@@ -23,19 +23,26 @@ type header struct {
 	Kind   string `json:"kind"`
 	Format int    `json:"format"`
 	metrics.Result
+	// Warnings hides the field of the Result: a file lists their texts and their kinds apart.
+	Warnings     []string              `json:"warnings,omitempty"`
+	WarningKinds []metrics.WarningKind `json:"warning_kinds,omitempty"`
 	// RequestCount shows when lines were lost from the middle of the file.
 	RequestCount int `json:"request_count"`
 	// Requests hides the field of the Result.
 	Requests struct{} `json:"requests,omitzero"`
 }
 
-// Write stores r at path, whole or not at all.
-func Write(path string, r *metrics.Result) error {
+// WriteResult stores r at path, whole or not at all.
+func WriteResult(path string, r *metrics.Result) error {
 	return atomicfile.Stream(path, func(w io.Writer) error { return encode(w, r) })
 }
 
 func encode(to io.Writer, r *metrics.Result) error {
-	head, err := json.MarshalIndent(header{Kind: fileKind, Format: fileFormat, Result: finite(*r), RequestCount: len(r.Requests)}, "", " ")
+	h := header{Kind: resultKind, Format: resultFormat, Result: finite(*r), RequestCount: len(r.Requests)}
+	for _, w := range r.Warnings {
+		h.Warnings, h.WarningKinds = append(h.Warnings, w.Text), append(h.WarningKinds, w.Kind)
+	}
+	head, err := json.MarshalIndent(h, "", " ")
 	if err != nil {
 		return err
 	}
