@@ -47,35 +47,35 @@ func (s Stat[T]) Stage(name string) Stat[T] {
 //
 // A request is in the windows in which it was due. A window with too few requests for the percentile is widened
 // until it has enough, and a run that is shorter than d is one window. A throughput counts what was
-// delivered in the window. ITL and costs have no window, and [Threshold.Confidence] does not apply.
+// delivered in the window. ITL and costs have no window, and Confidence does not apply.
 func (s Stat[T]) WorstWindow(d time.Duration) Stat[T] { return Stat[T]{s.stat.WorstWindow(d)} }
 
 // AtMost is the SLO that the statistic is no more than limit.
 func (s Stat[T]) AtMost(limit T) Threshold {
-	return Threshold{judge.Threshold{Stat: s.stat, Limit: toFloat(limit)}.Handle()}
+	return judge.NewThreshold(s.stat, toFloat(limit), false)
 }
 
 // AtLeast is the SLO that the statistic is no less than limit.
 func (s Stat[T]) AtLeast(limit T) Threshold {
-	return Threshold{judge.Threshold{Stat: s.stat, Limit: toFloat(limit), AtLeast: true}.Handle()}
+	return judge.NewThreshold(s.stat, toFloat(limit), true)
 }
 
 // NoWorseThan is the SLO that the statistic is worse than in the baseline file at path by no more
 // than tolerance, a share such as 0.05. Running the test with PERFTEST_UPDATE=1 writes the file.
 func (s Stat[T]) NoWorseThan(path string, tolerance float64) Baseline {
-	return Baseline{judge.Baseline{Stat: s.stat, Path: path, Tolerance: tolerance}.Handle()}
+	return judge.NewBaseline(s.stat, path, tolerance)
 }
 
 // AddsAtMost says that a candidate's statistic is at most amount above the base's.
 // It is for statistics of which less is better.
 func (s Stat[T]) AddsAtMost(amount T) Difference {
-	return Difference{judge.Difference{Stat: s.stat, Tolerance: toFloat(amount)}.Handle()}
+	return judge.NewDifference(s.stat, toFloat(amount), false)
 }
 
 // WorseByAtMost says that a candidate's statistic is worse than the base's
 // by no more than share, such as 0.03.
 func (s Stat[T]) WorseByAtMost(share float64) Difference {
-	return Difference{judge.Difference{Stat: s.stat, Tolerance: share, Relative: true}.Handle()}
+	return judge.NewDifference(s.stat, share, true)
 }
 
 func toFloat[T time.Duration | float64](v T) float64 {

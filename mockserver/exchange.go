@@ -11,8 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/scene"
-	"github.com/streamslo/streamslo/internal/turn"
+	"github.com/streamslo/streamslo/internal/served"
 	"github.com/streamslo/streamslo/mockserver/internal/wire"
 )
 
@@ -203,7 +202,7 @@ func (x *exchange) generated(tokens int) {
 // code under test that are due at that instant, and before the load's own timeouts, whose numbers are not negative.
 func (x *exchange) yield() {
 	if x.job != nil && time.Now().After(x.job.arrived) { // until the handler has slept, its caller may hold a mutex
-		turn.Wait(x.ctx, -1-int(x.job.key>>33))
+		served.WaitTurn(x.ctx, -1-int(x.job.key>>33))
 	}
 }
 
@@ -254,6 +253,6 @@ func (x *exchange) close(how outcome) {
 		x.journal.stats.end(&r.Entry, x.firstToken, how, x.reply.AtLimit)
 	})
 	if r := x.record; how == finished || r.OutputTokens > 0 {
-		scene.CountTokens(x.ctx, r.InputTokens, r.OutputTokens)
+		served.CountTokens(x.ctx, r.InputTokens, r.OutputTokens)
 	}
 }

@@ -2,7 +2,6 @@ package mockserver
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"reflect"
 	"strings"
 	"time"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
@@ -89,14 +87,14 @@ func LoadConfig(path string) (Config, error) {
 
 func decodeConfig(r io.Reader) (Config, error) {
 	var c Config
-	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(text.Decode(r), maxFileBytes+1))
 	if err != nil {
 		return c, err
 	}
 	if len(data) > maxFileBytes {
 		return c, errors.New("over 1 MiB, which no mock config is: check the path")
 	}
-	if data = toUTF8(data); !utf8.Valid(data) {
+	if !utf8.Valid(data) {
 		return c, errors.New("not UTF-8 text: save it as UTF-8")
 	}
 	if bad, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
@@ -127,20 +125,6 @@ func decodeConfig(r io.Reader) (Config, error) {
 		return c, err
 	}
 	return c, c.problems()
-}
-
-// toUTF8 undoes what Windows editors and PowerShell do to a text file.
-func toUTF8(data []byte) []byte {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) >= 2 && order.Uint16(data) == 0xfeff {
-			units := make([]uint16, len(data)/2-1)
-			for i := range units {
-				units[i] = order.Uint16(data[2+2*i:])
-			}
-			return []byte(string(utf16.Decode(units)))
-		}
-	}
-	return bytes.TrimPrefix(data, []byte("\ufeff"))
 }
 
 type member struct {

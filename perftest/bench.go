@@ -6,8 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report"
+	"github.com/streamslo/streamslo/internal/testcall"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -18,33 +20,35 @@ import (
 // It runs a sub-benchmark named after the scenario or its load, and returns the last repetition.
 func Bench(b *testing.B, target Target, s Scenario, slos ...SLO) *Result {
 	b.Helper()
-	c := begin(b)
-	defer c.end()
+	c := testcall.Begin(b, target)
+	defer c.End()
 	if s.StopWhenDecided {
-		return c.refuse(s, errors.New("Scenario.StopWhenDecided would make iterations differ: drop it, or use Run"))
+		return c.Refuse(s, errors.New("Scenario.StopWhenDecided would make iterations differ: drop it, or use Run"))
 	}
-	scenario, to := s.internal(), c.target(target)
-	session, err := c.gate.Open(c.ctx, to, scenario, internalSLOs(slos))
-	if err == nil && to.Simulate != nil {
-		_, err = session.Measure(c.ctx, scenario) // Simulated says why it cannot
+	scenario := engine.Scenario(s)
+	session := c.Gate.Session(target, scenario, slos)
+	err := session.Open(c.Context, scenario)
+	if _, simulated := target.(Simulated); simulated && err == nil {
+		_, err = session.Measure(c.Context, scenario) // Simulated says why it cannot
 	}
 	if err != nil {
-		return c.refuse(s, err)
+		return c.Refuse(s, err)
 	}
 
 	// go test forgets a failure in a later repetition of -count, unless the benchmark's parent fails too.
 	var repetitions []*Result
 	var refusal error
-	b.Run(c.subtestName(s), func(b *testing.B) {
-		c.reportTo(b)
+	b.Run(subtestName(c, s), func(b *testing.B) {
+		c.ReportTo(b)
 		var iterations []*Result
 		for b.Loop() {
-			r, err := session.Measure(c.ctx, scenario)
+			r, err := session.Measure(c.Context, scenario)
 			if r == nil {
 				refusal = err
 				b.FailNow()
 			}
-			if iterations = append(iterations, r); err != nil {
+			iterations = append(iterations, r)
+			if err != nil {
 				repetitions = append(repetitions, session.Judge(scenario, iterations...))
 				b.FailNow() // not break: b.Loop would add a complaint of its own
 			}
@@ -59,24 +63,24 @@ func Bench(b *testing.B, target Target, s Scenario, slos ...SLO) *Result {
 		}
 	})
 
-	c.reportTo(b)
+	c.ReportTo(b)
 	last := &Result{
-		Test: c.gate.Test, Scenario: scenario.Describe(),
+		Test: c.Gate.Test, Scenario: scenario.Describe(),
 		Incomplete: "the -bench pattern left the run out", IncompleteReason: metrics.IncompleteCancelled,
 	}
 	for _, last = range repetitions {
-		c.conclude(last, nil)
+		c.Conclude(last, nil)
 		if !last.Passed() && len(last.Requests) > 0 {
 			b.Logf("measured:\n%s", report.Figures(last)) // a failed benchmark prints no metrics
 		}
 	}
 	if refusal != nil {
-		return c.refuse(s, refusal)
+		return c.Refuse(s, refusal)
 	}
 	return last
 }
 
 // subtestName is a name for a subtest. A slash would start another level.
-func (c *testCall) subtestName(s Scenario) string {
-	return strings.NewReplacer("req/s", "rps", "/", "_").Replace(c.gate.Hide(cmp.Or(s.Name, s.Load.String())))
+func subtestName(c *testcall.Call, s Scenario) string {
+	return strings.NewReplacer("req/s", "rps", "/", "_").Replace(c.Gate.Reports.Secrets.Hide(cmp.Or(s.Name, s.Load.String())))
 }

@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	"github.com/streamslo/streamslo/assertions"
+	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/report"
+	"github.com/streamslo/streamslo/internal/testcall"
 )
 
 // A Curve is the outcome of a search for capacity.
@@ -33,20 +35,20 @@ type Curve struct {
 // The test fails if the SLOs hold nowhere or the search is cut short; assert on the Curve for more.
 func Capacity(t testing.TB, target Target, s Scenario, from, to Load, slos ...SLO) Curve {
 	t.Helper()
-	c := begin(t)
-	defer c.end()
-	found, err := c.gate.Search(c.ctx, c.target(target), s.internal(), from.shape, to.shape, internalSLOs(slos))
+	c := testcall.Begin(t, target)
+	defer c.End()
+	found, err := c.Gate.Search(c.Context, target, engine.Scenario(s), from, to, slos)
 	for _, r := range found.Runs {
 		if r != found.Deciding {
-			c.publish(r, found.Runs)
+			c.Publish(r, found.Runs)
 		}
 	}
 	if err != nil {
-		c.refuse(s, err)
+		c.Refuse(s, err)
 		return Curve{CostPerMtokOut: math.NaN()}
 	}
 	t.Logf("%s", report.SearchMessage(found.Runs, found.Best, found.AtCeiling))
-	c.conclude(found.Deciding, found.Runs)
+	c.Conclude(found.Deciding, found.Runs)
 
 	cost, err := assertions.CostPerMtokOut().Of(found.Best)
 	if err != nil {

@@ -4,19 +4,9 @@ import (
 	"testing"
 
 	"github.com/streamslo/streamslo/assertions"
-	"github.com/streamslo/streamslo/internal/gate"
-	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/testcall"
 )
-
-// A Pair is two targets to compare. Both are Simulated, or neither is.
-type Pair struct {
-	Base, Candidate Target
-	// Blocks is how many times the scenario runs on each side before the first verdict:
-	// an even number, at least 4. The default is 10.
-	Blocks int
-	// MaxBlocks, if higher, lets the blocks double until every SLO is decided, up to this many.
-	MaxBlocks int
-}
 
 // A Comparison holds each side's blocks, pooled. The verdicts are in Candidate.
 type Comparison struct{ Base, Candidate *Result }
@@ -31,19 +21,14 @@ type Comparison struct{ Base, Candidate *Result }
 // Simulated targets run once each, and compare exactly. Each side has its own Endpoint.Budget.
 func Compare(t testing.TB, pair Pair, s Scenario, slos ...assertions.Difference) Comparison {
 	t.Helper()
-	c := begin(t)
-	defer c.end()
-	var differences []judge.Difference
-	for _, slo := range slos {
-		differences = append(differences, judge.DifferenceOf(slo))
-	}
-	targets := gate.Pair{Base: c.target(pair.Base), Candidate: c.target(pair.Candidate), Blocks: pair.Blocks, MaxBlocks: pair.MaxBlocks}
-	base, candidate, err := c.gate.Compare(c.ctx, targets, s.internal(), differences)
+	c := testcall.Begin(t, pair.Base, pair.Candidate)
+	defer c.End()
+	base, candidate, err := c.Gate.Compare(c.Context, pair, engine.Scenario(s), slos)
 	if err != nil {
-		r := c.refuse(s, err)
+		r := c.Refuse(s, err)
 		return Comparison{r, r}
 	}
-	c.publish(base, nil)
-	c.conclude(candidate, nil)
+	c.Publish(base, nil)
+	c.Conclude(candidate, nil)
 	return Comparison{base, candidate}
 }

@@ -11,17 +11,3 @@
 // [Run] and [Bench] judge one scenario, [Compare] two targets, and [Sweep] and [Capacity] a range of
 // loads. [Measure] is the core without package testing.
 package perftest
-
-import (
-	"github.com/streamslo/streamslo/assertions"
-	"github.com/streamslo/streamslo/perftest/metrics"
-)
-
-type (
-	// A Result is everything that a run measured.
-	Result = metrics.Result
-	// A Price is what an endpoint costs: by the hour, or by list prices.
-	Price = metrics.Price
-	// An SLO judges a Result. Package assertions makes them.
-	SLO = assertions.SLO
-)

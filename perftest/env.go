@@ -3,8 +3,8 @@ package perftest
 import (
 	"testing"
 
-	"github.com/streamslo/streamslo/internal/gate"
-	"github.com/streamslo/streamslo/internal/testnet"
+	"github.com/streamslo/streamslo/internal/endpoint"
+	"github.com/streamslo/streamslo/internal/sim"
 )
 
 // FromEnv returns the live endpoint that the environment describes. With no PERFTEST_URL it skips
@@ -23,7 +23,7 @@ import (
 // Live tests must be run with -count=1, or go test would cache their result.
 func FromEnv(t testing.TB) Endpoint {
 	t.Helper()
-	env := gate.ReadEnv()
+	env := endpoint.ReadEnv()
 	e := env.Endpoint
 	switch {
 	case e.URL == "" && env.RequireLive != nil:
@@ -33,12 +33,6 @@ func FromEnv(t testing.TB) Endpoint {
 	case e.URL == "":
 		t.Skip("no live endpoint: set PERFTEST_URL to run this test")
 	}
-	usedFromEnv.Add(t, true)
-	return Endpoint{
-		URL: e.URL, Model: e.Model, APIKey: e.APIKey, API: API(e.API), Price: e.Price, Header: e.Header, Body: e.Body,
-		LimitField: e.LimitField, AzureAPIVersion: e.AzureAPIVersion, MetricsURL: e.MetricsURL, ReadyTimeout: e.ReadyTimeout,
-		CacheControl: e.CacheControl, origin: e.Origin,
-	}
+	sim.Of(t).UsedFromEnv.Store(true)
+	return e
 }
-
-var usedFromEnv testnet.Scope[bool]

@@ -3,6 +3,11 @@ package perftest
 import (
 	"testing"
 
+	"github.com/streamslo/streamslo/internal/calls"
+	"github.com/streamslo/streamslo/internal/endpoint"
+	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/sim"
+	"github.com/streamslo/streamslo/internal/testcall"
 	"github.com/streamslo/streamslo/internal/text"
 )
 
@@ -13,14 +18,17 @@ import (
 // It asks for usage where the service did not, and keeps that event from the service. A live e makes the run live.
 func Meter(t testing.TB, e Endpoint) Endpoint {
 	t.Helper()
-	g := newGate()
-	t.Cleanup(g.Close)
-	m, err := g.NewMeter(t.Context(), *e.internal())
+	if testcall.Cacheable() && endpoint.Live(&e) && !sim.Inside() {
+		t.Fatalf("Meter: %v", gate.ErrCacheable)
+		return Endpoint{}
+	}
+	m, err := calls.NewMeter(t.Context(), &e, new(endpoint.ReadEnv()), sim.Inside())
 	if err != nil {
 		t.Fatalf("Meter: %s", text.Clean(err.Error()))
 		return Endpoint{}
 	}
+	t.Cleanup(m.Close)
 	metered := Serve(t, m)
-	metered.Model, metered.API, metered.Price, metered.Budget, metered.origin.Meter = m.ModelName(), e.API, e.Price, e.Budget, m
+	metered.Model, metered.API, metered.Price, metered.Budget = m.Model().Model, e.API, e.Price, e.Budget
 	return metered
 }

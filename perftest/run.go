@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/gate"
-	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/testcall"
 	"github.com/streamslo/streamslo/internal/text"
 )
 
@@ -20,45 +21,45 @@ import (
 // With PERFTEST_SHARD=merge it sends nothing, and judges what the shards left.
 func Run(t testing.TB, target Target, s Scenario, slos ...SLO) *Result {
 	t.Helper()
-	c := begin(t)
-	defer c.end()
-	to := c.target(target)
-	if c.gate.Sharded(to) {
-		return c.runSharded(to.Endpoint, s, internalSLOs(slos))
+	c := testcall.Begin(t, target)
+	defer c.End()
+	session := c.Gate.Session(target, engine.Scenario(s), slos)
+	if session.Sharded() {
+		return runSharded(t, c, session, s)
 	}
-	r, err := c.gate.Run(c.ctx, to, s.internal(), internalSLOs(slos))
+	r, err := session.Run(c.Context, engine.Scenario(s))
 	if err != nil {
-		return c.refuse(s, err)
+		return c.Refuse(s, err)
 	}
-	c.conclude(r, nil)
+	c.Conclude(r, nil)
 	return r
 }
 
 // runSharded is Run for a shard or the merge.
-func (c *testCall) runSharded(e *gate.Endpoint, s Scenario, slos []judge.SLO) *Result {
-	t, setting := c.t, c.gate.Env.Shard
+func runSharded(t testing.TB, c *testcall.Call, session *gate.Session, s Scenario) *Result {
 	t.Helper()
-	job, err := c.gate.ShardJob(t.Context(), e, s.internal(), slos)
+	shard := c.Gate.Env.Shard
+	job, err := session.ShardJob(t.Context(), engine.Scenario(s))
 	if err != nil {
-		return c.refuse(s, err)
+		return c.Refuse(s, err)
 	}
-	if setting.Merge {
-		r, err := c.gate.Merge(job, *e, slos)
+	if shard.Merge {
+		r, err := session.Merge(job)
 		if err != nil {
-			return c.refuse(s, err)
+			return c.Refuse(s, err)
 		}
-		c.conclude(r, nil)
+		c.Conclude(r, nil)
 		return r
 	}
-	r, dir, err := c.gate.SendShard(c.ctx, job, *e, slos)
+	r, dir, err := session.SendShard(c.Context, job)
 	if err != nil {
-		t.Fatalf("shard %d of %d: %s", setting.Index, setting.Count, text.Clean(err.Error()))
+		t.Fatalf("shard %d of %d: %s", shard.Index, shard.Count, text.Clean(err.Error()))
 		return r
 	}
 	// The rest of the test would judge one share, so only the merge runs it.
 	message := fmt.Sprintf("shard %d of %d left %s in %s, not judged: when all have ended, run the test with PERFTEST_SHARD=merge",
-		setting.Index, setting.Count, text.Count(len(r.Requests), "request"), text.Clean(dir))
-	if !verbose() {
+		shard.Index, shard.Count, text.Count(len(r.Requests), "request"), text.Clean(dir))
+	if !testcall.Verbose() {
 		fmt.Printf("%s: %s\n", t.Name(), message) // a skip is silent, and the binary ends with PASS
 	}
 	t.Skipf("%s", message)

@@ -1,16 +1,16 @@
 package perftest
 
 import (
-	"context"
 	"net"
 	"net/http"
-	"reflect"
-	"sync/atomic"
+	"slices"
+	"strings"
 	"testing"
 
-	"github.com/streamslo/streamslo/internal/client"
-	"github.com/streamslo/streamslo/internal/gate"
-	"github.com/streamslo/streamslo/internal/testnet"
+	"github.com/streamslo/streamslo/internal/address"
+	"github.com/streamslo/streamslo/internal/served"
+	"github.com/streamslo/streamslo/internal/sim"
+	"github.com/streamslo/streamslo/mockserver"
 )
 
 // Serve serves h until the test ends, and returns its endpoint: in memory and virtual time
@@ -24,49 +24,33 @@ func Serve(t testing.TB, h http.Handler) Endpoint {
 		t.Fatal("Serve has a nil handler: give one such as mockserver.New(mockserver.Config{})")
 		return Endpoint{}
 	}
-	addr, err := testnet.Of(t).Serve(t, h)
+	addr, err := sim.Of(t).Serve(t, h)
 	if err != nil {
 		t.Fatalf("Serve cannot listen on loopback: %v", err)
 		return Endpoint{}
 	}
-	e := endpointAt(t, addr)
-	e.origin.IsMock = reflect.TypeOf(h).String() == "*mockserver.Server" // by name, so that only those who use the mock link it
-	return e
+	return endpointAt(t, addr, h)
 }
 
 // Listen is [Serve] for a server that is not an http.Handler, such as one for fasthttp or gRPC. Give the listener
 // to that server, and stop it with t.Cleanup. A [Backend] reaches it through [Endpoint.DialContext].
 func Listen(t testing.TB) (net.Listener, Endpoint) {
 	t.Helper()
-	l, err := testnet.Of(t).Listen(t)
+	l, err := sim.Of(t).Listen(t)
 	if err != nil {
 		t.Fatalf("Listen cannot listen on loopback: %v", err)
 		return nil, Endpoint{}
 	}
-	return l, endpointAt(t, l.Addr())
+	return l, endpointAt(t, l.Addr(), nil)
 }
 
-func endpointAt(t testing.TB, addr net.Addr) Endpoint {
-	n := testnet.Of(t)
-	return Endpoint{
-		URL: "http://" + addr.String(), Model: "mock", Client: n.Client(t),
-		origin: gate.Origin{ServedRuns: new(atomic.Uint64), Scene: &n.Scene}, network: n,
-	}
-}
-
-// DialContext opens a plain connection to the endpoint, on either clock. Give it to a client that builds its own transport.
-// It ignores addr, so that the client can keep its usual host name, unless that is the address of another served endpoint.
-func (e Endpoint) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	u, err := e.internal().ParseURL()
-	switch {
-	case err != nil:
-		return nil, err
-	case e.network == nil:
-		return new(net.Dialer).DialContext(ctx, network, client.HostPort(u))
-	case !e.network.Has(addr):
-		addr = u.Host
-	}
-	return e.network.Dial(ctx, network, addr)
+func endpointAt(t testing.TB, addr net.Addr, h http.Handler) Endpoint {
+	state := sim.Of(t)
+	e, server := Endpoint{URL: "http://" + addr.String(), Model: "mock", Client: state.Client(t)}, state.Server(addr.String())
+	server.Handler = h
+	_, server.IsMock = h.(*mockserver.Server)
+	served.Set(&e, server)
+	return e
 }
 
 // Intercept makes http.DefaultTransport take host to e until the test ends, under both http and https. An SDK that
@@ -77,11 +61,23 @@ func (e Endpoint) DialContext(ctx context.Context, network, addr string) (net.Co
 // builds its client, as some SDKs copy the transport then. Like t.Setenv, it cannot be used in a parallel test.
 func Intercept(t testing.TB, host string, e Endpoint) {
 	t.Helper()
-	n := testnet.Of(t)
-	u, err := e.internal().ParseURL()
-	if err != nil || !n.Has(u.Host) {
+	state := sim.Of(t)
+	u, err := address.Parse(e.URL)
+	if err != nil || !state.Has(u.Host) {
 		t.Fatal("Intercept needs an endpoint that Serve, Listen or Meter made on this clock: for a live one, give it perftest.Meter(t, e)")
-	} else if err := n.Intercept(t, host, u.Host); err != nil {
+	} else if err := state.Intercept(t, host, u.Host); err != nil {
 		t.Fatalf("Intercept: %v", err)
 	}
+}
+
+// AllowGoroutines lets some goroutines outlive a simulation, such as the janitor of a cache that cannot be closed.
+// A name is any part of a function's name in the goroutine's stack. The message for a leftover goroutine gives the call to paste.
+// Call it inside the Simulated function, or before the run in the test or a test above it.
+func AllowGoroutines(t testing.TB, names ...string) {
+	t.Helper()
+	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+		t.Fatal(`AllowGoroutines has a missing or empty name: give part of a function's name, such as "cache.(*janitor).Run"`)
+		return
+	}
+	sim.Of(t).Allow(names...)
 }

@@ -4,38 +4,34 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/streamslo/streamslo/internal/callsite"
-	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/testcall"
 )
 
 // Sweep runs the scenario at each of the loads, in place of its own, as subtests that are judged
 // as by [Run]. One budget covers them all. It returns the runs that -run did not leave out.
 func Sweep(t *testing.T, target Target, s Scenario, loads []Load, slos ...SLO) []*Result {
 	t.Helper()
-	c := begin(t)
-	defer c.end()
-	var shapes []load.Shape
-	for _, l := range loads {
-		shapes = append(shapes, l.shape)
-	}
-	session, err := c.gate.OpenCurve(c.ctx, c.target(target), s.internal(), shapes, internalSLOs(slos))
-	if err != nil {
-		c.refuse(s, err)
+	c := testcall.Begin(t, target)
+	defer c.End()
+	session := c.Gate.Session(target, engine.Scenario(s), slos)
+	if err := session.OpenCurve(c.Context, engine.Scenario(s), loads); err != nil {
+		c.Refuse(s, err)
 		return nil
 	}
 	var curve []*Result
-	rerun, sweepCommand := c.gate.Test.Rerun, callsite.Rerun(t)
+	rerun, sweepCommand := c.Gate.Test.Rerun, testcall.Rerun(t)
 	for _, s.Load = range loads {
-		t.Run(c.subtestName(Scenario{Load: s.Load}), func(t *testing.T) {
+		t.Run(subtestName(c, Scenario{Load: s.Load}), func(t *testing.T) {
 			t.Helper()
-			c.reportTo(t)
-			c.gate.Test.Name, c.gate.Test.Rerun = t.Name(), strings.Replace(rerun, sweepCommand, callsite.Rerun(t), 1)
-			r, err := session.Step(c.ctx, s.internal())
+			c.ReportTo(t)
+			c.Gate.Test.Name, c.Gate.Test.Rerun = t.Name(), strings.Replace(rerun, sweepCommand, testcall.Rerun(t), 1)
+			r, err := session.Step(c.Context, engine.Scenario(s))
 			if err != nil {
-				c.refuse(s, err)
+				c.Refuse(s, err)
 			}
 			curve = append(curve, r)
-			c.conclude(r, curve)
+			c.Conclude(r, curve)
 		})
 	}
 	return curve

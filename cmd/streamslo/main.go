@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/streamslo/streamslo/internal/interrupt"
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 type command struct {
@@ -46,6 +47,7 @@ func main() {
 
 // run returns the exit status: 1 for a failure, 2 for bad usage.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	setting.UseFlags()
 	if len(args) == 0 {
 		usage(stderr)
 		return 2

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
-	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/report"
 	"github.com/streamslo/streamslo/internal/report/page"
 )
@@ -56,7 +56,7 @@ func runReport(ctx context.Context, args []string, stdout, stderr io.Writer) err
 			fmt.Fprintln(stderr, "not read: "+page.Plain(why))
 		}
 	} else {
-		fmt.Fprintln(stdout, summary.Text()+when(gate.ReadEnv().GitHub, summary.Annotations()))
+		fmt.Fprintln(stdout, summary.Text()+when(endpoint.ReadEnv().GitHub, summary.Annotations()))
 	}
 
 	// They are written even with no result, or an earlier summary would pass for this one.

@@ -1,31 +1,26 @@
 package main
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/streamslo/streamslo/internal/gate"
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
-func TestOnlyOurOwnAdviceIsReworded(t *testing.T) {
+func TestAdviceNamesFlagsAndOtherTextStays(t *testing.T) {
 	serveModel(t)
 	dir := t.TempDir()
 	_, stdout, _ := call(t.Context(), "run -in 5 -out 2 -requests 2 -price-input 1 -slo no_warnings -name Endpoint.URL -label why=Scenario.Requests -o", dir)
 	assert.Contains(t, stdout, "write -slo 'no_warnings(price")
 	assert.Contains(t, stdout, ": Endpoint.URL, 1 user")
 	assert.Contains(t, stdout, "[why=Scenario.Requests]")
-	assert.Contains(t, results(t, dir)[0].Warnings[0].Text, "-price-output is not set, so output counts as free in costs and budgets")
+	assert.Contains(t, results(t, dir)[0].Warnings[0].Text, "-price-output (PERFTEST_PRICE_OUTPUT) is not set, so output counts as free in costs and budgets")
 
 	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "bad Endpoint.Model", http.StatusBadRequest)
@@ -74,43 +69,40 @@ func TestCompareAfterOneLoadOfASweepIsRunAgain(t *testing.T) {
 	assert.Regexp(t, `Body +- +ignore_eos=true`, stdout)
 }
 
-// A phrase in the table would stop matching, unnoticed, as soon as its message was reworded.
-func TestTheCommandTranslatesOnlyDeclaredNames(t *testing.T) {
-	declared := map[string]bool{}
-	for _, pkg := range []string{"perftest", "perftest/metrics", "fixtures", "assertions"} {
-		paths, err := filepath.Glob(filepath.Join("../..", pkg, "*.go"))
-		require.NoError(t, err)
-		for _, path := range slices.DeleteFunc(paths, func(p string) bool { return strings.HasSuffix(p, "_test.go") }) {
-			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-			require.NoError(t, err)
-			ast.Inspect(file, func(n ast.Node) bool {
-				if name, ok := n.(*ast.Ident); ok {
-					declared[name.Name] = true
-				}
-				_, isBody := n.(*ast.BlockStmt)
-				return !isBody
-			})
-		}
-	}
-	for name := range newAdviser(new(runFlags), gate.Endpoint{}).names {
-		for part := range strings.SplitSeq(name, ".") {
-			assert.True(t, declared[part], "%q is not a name in the public packages", name)
+func TestEverySettingHasAFlagThatExistsOrAVariable(t *testing.T) {
+	_, _, help := call(t.Context(), "run -h")
+	for _, name := range setting.All {
+		if name.Flag == "" {
+			assert.NotEmpty(t, name.Env, name.Go)
+		} else {
+			assert.Regexp(t, `(?m)^  `+name.Flag+`\s`, help)
 		}
 	}
 }
 
-func TestGoNamesBecomeFlags(t *testing.T) {
-	a := newAdviser(&runFlags{prompts: "sets/Part.jsonl"}, gate.Endpoint{})
-	for message, want := range map[string]string{
-		"raise Scenario.Requests.":                                "raise -requests.",
-		"Scenario.Workload: fixtures.Synthetic: inputTokens is 0": "-in is 0",
-		"Endpoint.Body (PERFTEST_BODY) is wrong":                  "PERFTEST_BODY is wrong",
-		"Endpoint.Model (PERFTEST_MODEL) is empty":                "-model (PERFTEST_MODEL) is empty",
-		"use P(99.9), Min() or Confidence(0.9)":                   "use p99.9, min or @(0.9)",
-		"add ErrorRate, or judge TTFT":                            "add error_rate, or judge TTFT",
-		`fixtures.Prompts: sets/Part.jsonl has no "Part"`:         `-prompts: sets/Part.jsonl has no "Part"`,
-		"Parts of Scenario.RequestsSoFar":                         "Parts of Scenario.RequestsSoFar",
+func TestARemedyForAFileWorksAsPrinted(t *testing.T) {
+	serveModel(t)
+	const sizes = "input_tokens,output_tokens\n0,5,2\n1,5,2\n"
+	for _, c := range []struct{ flag, content, advice, remedy, read, inGo string }{
+		{"-trace", "time," + sizes, "as in -time-unit 1s", "-time-unit 1ms", "2 requests over 1ms", "fixtures.TimeUnit(time.Millisecond)"},
+		{"-trace", "sent_ms," + sizes, "the time with -time-column", "-time-column sent_ms -window 1ms,0 -clip-to 4 -speedup 2", "1 request over 0s, 2 tokens in",
+			`fixtures.TimeColumn("sent_ms"), fixtures.Window(time.Millisecond, 0), fixtures.ClipTo(4), fixtures.Speedup(2)`},
+		{"-prompts", `{"a":{"b":"x"},"c":"y","n":3}`, "with -prompt-fields", "-prompt-fields a.b,c -limit-field n -requests 1", "1 prompt\n", `fixtures.PromptFields("a.b", "c"), fixtures.LimitField("n")`},
+		{"-prompts", "a,b\n1,2\n", "pass -plain-text if", "-plain-text -out 2 -requests 1", "2 prompts", "fixtures.PlainText()"},
 	} {
-		assert.Equal(t, want, a.reword(message))
+		path := filepath.Join(t.TempDir(), "file")
+		require.NoError(t, os.WriteFile(path, []byte(c.content), 0o600))
+		status, _, stderr := call(t.Context(), "run "+c.flag, path)
+		assert.Equal(t, 2, status)
+		assert.Contains(t, stderr, c.advice)
+		assert.NotContains(t, stderr, "fixtures.")
+
+		status, _, stderr = call(t.Context(), "run "+c.remedy+" "+c.flag, path)
+		assert.Zero(t, status, stderr)
+		assert.Contains(t, stderr, c.read)
+		_, code, _ := call(t.Context(), "run -go "+c.remedy+" "+c.flag, path)
+		assert.Contains(t, code, c.inGo)
 	}
+	_, _, stderr := call(t.Context(), "run -time-unit 1s")
+	assert.Contains(t, stderr, "-time-unit needs -trace")
 }

@@ -5,15 +5,15 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/gate"
-	"github.com/streamslo/streamslo/internal/judge"
-	"github.com/streamslo/streamslo/internal/stream"
-	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/internal/endpoint"
+	"github.com/streamslo/streamslo/internal/setting"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const runUsage = `Usage: streamslo run [flags]
@@ -38,16 +38,17 @@ Metrics:`
 // runFlags are what the flags of streamslo run ask for.
 type runFlags struct {
 	// endpoint starts as the environment's.
-	endpoint  gate.Endpoint
+	endpoint  spec.Endpoint
 	ignoreEOS bool
 
 	users, rates      []float64
 	poisson, capacity bool
 	think             time.Duration
 
-	in, out         int
-	prompts, trace  string
-	speedup         float64
+	in, out        int
+	prompts, trace string
+	// fileOptions are those of -prompts or -trace.
+	fileOptions     []fileOption
 	exact, uncached bool
 
 	requests, warmup  int
@@ -55,9 +56,9 @@ type runFlags struct {
 	stopWhenDecided   bool
 	seed              uint64
 
-	name   string
-	labels map[string]string
-	slos   []judge.SLO
+	name       string
+	labels     map[string]string
+	parsedSLOs []parsedSLO
 
 	reportDir string
 	printGo   bool
@@ -65,38 +66,45 @@ type runFlags struct {
 	given map[string]bool
 }
 
-// A priceFlag sets one field of a metrics.Price.
+// A priceFlag sets one field of the endpoint's Price.
 type priceFlag struct {
-	name, field, usage string
-	in                 func(*metrics.Price) *float64
+	name  setting.Name
+	value *float64
+	usage string
 }
 
-var priceFlags = []priceFlag{
-	{"price-per-hour", "PerHour", "what the server costs, in `dollars` an hour", func(p *metrics.Price) *float64 { return &p.PerHour }},
-	{"price-output-weight", "OutputWeight", "split the hourly bill: an output token costs this `many` input tokens", func(p *metrics.Price) *float64 { return &p.OutputWeight }},
-	{"price-input", "InputPerMtok", "`dollars` for a million input tokens", func(p *metrics.Price) *float64 { return &p.InputPerMtok }},
-	{"price-cached-input", "CachedInputPerMtok", "`dollars` for a million cached input tokens", func(p *metrics.Price) *float64 { return &p.CachedInputPerMtok }},
-	{"price-cache-write", "CacheWritePerMtok", "`dollars` for a million input tokens that are written to the cache", func(p *metrics.Price) *float64 { return &p.CacheWritePerMtok }},
-	{"price-output", "OutputPerMtok", "`dollars` for a million output tokens", func(p *metrics.Price) *float64 { return &p.OutputPerMtok }},
-}
-
-func apiNames() (names []string) {
-	for _, api := range stream.APIs {
-		names = append(names, strings.ToLower(api.Name))
+func (f *runFlags) prices() []priceFlag {
+	p := &f.endpoint.Price
+	return []priceFlag{
+		{setting.PerHour, &p.PerHour, "what the server costs, in `dollars` an hour"},
+		{setting.OutputWeight, &p.OutputWeight, "split the hourly bill: an output token costs this `many` input tokens"},
+		{setting.InputPrice, &p.InputPerMtok, "`dollars` for a million input tokens"},
+		{setting.CachedInputPrice, &p.CachedInputPerMtok, "`dollars` for a million cached input tokens"},
+		{setting.CacheWritePrice, &p.CacheWritePerMtok, "`dollars` for a million input tokens that are written to the cache"},
+		{setting.OutputPrice, &p.OutputPerMtok, "`dollars` for a million output tokens"},
 	}
-	return names
 }
 
-// parseRunFlags prints its own errors and help. No default that it shows comes from the environment, which may hold secrets.
-func parseRunFlags(args []string, env gate.Env, stderr io.Writer) (*runFlags, error) {
+func (f *runFlags) slos() (all []spec.SLO) {
+	for _, p := range f.parsedSLOs {
+		all = append(all, p.slo())
+	}
+	return all
+}
+
+func (f *runFlags) redact(s string) string { return endpoint.Redactor(&f.endpoint)(s) }
+
+// parseRunFlags prints its own help. No default that it shows comes from the environment, which may hold secrets.
+func parseRunFlags(args []string, env endpoint.Env, stderr io.Writer) (*runFlags, error) {
 	f := &runFlags{given: map[string]bool{}}
 	flags := flag.NewFlagSet("run", flag.ContinueOnError)
 	flags.SetOutput(io.Discard) // one mistake should not scroll away under the whole help
 	f.defineEndpoint(flags)
 	f.defineScenario(flags)
+	f.defineFileOptions(flags)
 	flags.Func("slo", "an `SLO`, as below; repeat the flag for more", func(s string) error {
 		slo, err := parseSLO(s)
-		f.slos = append(f.slos, slo)
+		f.parsedSLOs = append(f.parsedSLOs, slo)
 		return err
 	})
 	flags.StringVar(&f.reportDir, "o", "", "the `directory` for each run's JSON, Markdown and page (PERFTEST_REPORT_DIR)")
@@ -113,14 +121,16 @@ func parseRunFlags(args []string, env gate.Env, stderr io.Writer) (*runFlags, er
 			fmt.Fprint(stderr, "\n  ", strings.Join(names, " "))
 		}
 		fmt.Fprintln(stderr)
-		return nil, err
+		return f, err
 	}
 	flags.Visit(func(set *flag.Flag) { f.given[set.Name] = true })
 	switch {
+	case err != nil && slices.ContainsFunc(args, regexp.MustCompile(`^--?[\w-]*key\b`).MatchString):
+		return f, errors.New("the key has no flag, as other users of this machine can read a command line: set PERFTEST_API_KEY")
 	case err != nil:
-		return nil, errors.Join(err, misspeltFlag(flags, args))
+		return f, fmt.Errorf("%w; streamslo run -h lists the flags", err)
 	case flags.NArg() > 0:
-		return nil, errors.New("it takes only flags: give the server with -url, put each SLO in quotes, and write a list without spaces, as in -users 1,4,16")
+		return f, errors.New("it takes only flags: give the server with -url, put each SLO in quotes, and write a list without spaces, as in -users 1,4,16")
 	}
 	if f.ignoreEOS {
 		f.endpoint.Body["ignore_eos"] = true
@@ -128,39 +138,18 @@ func parseRunFlags(args []string, env gate.Env, stderr io.Writer) (*runFlags, er
 	return f, f.check()
 }
 
-// misspeltFlag suggests a name for the flag at which parsing stopped, if that is unknown.
-func misspeltFlag(flags *flag.FlagSet, args []string) error {
-	last := args[max(0, len(args)-flags.NArg()-1)]
-	name, _, _ := strings.Cut(strings.TrimLeft(last, "-"), "=")
-	isValue := name == "" || name[0] <= '9' // a negative number
-	switch {
-	case !strings.HasPrefix(last, "-") || isValue || flags.Lookup(name) != nil:
-		return nil
-	case strings.Contains(name, "key"):
-		return errors.New("set PERFTEST_API_KEY: other users of this machine can read a command line")
-	}
-	if ours, ok := vllmFlags[strings.ReplaceAll(name, "_", "-")]; ok {
-		return fmt.Errorf("did you mean %s? streamslo run -h lists the flags", ours)
-	}
-	var names []string
-	flags.VisitAll(func(f *flag.Flag) { names = append(names, f.Name) })
-	return fmt.Errorf("did you mean -%s? streamslo run -h lists the flags", nearest(name, names))
-}
-
 func (f *runFlags) defineEndpoint(flags *flag.FlagSet) {
 	e := &f.endpoint
 	flags.StringVar(&e.URL, "url", "", "the server's root or API base `URL` (PERFTEST_URL)")
 	flags.StringVar(&e.Model, "model", "", "the model's `name`, if the server has several (PERFTEST_MODEL)")
-	flags.Func("api", "the `API`: "+strings.Join(apiNames(), ", ")+" (PERFTEST_API; default "+apiNames()[0]+")", func(s string) error {
-		if e.API = slices.Index(apiNames(), strings.ToLower(s)); e.API < 0 {
-			return errors.New("give one of " + strings.Join(apiNames(), ", "))
-		}
-		return nil
+	flags.Func("api", "the `API`: "+endpoint.APINames()+" (PERFTEST_API; default chat)", func(s string) (err error) {
+		e.API, err = endpoint.ParseAPI(s)
+		return err
 	})
 	flags.StringVar(&e.MetricsURL, "metrics", "", "the server's Prometheus page, as a `URL` or a path such as /metrics (PERFTEST_METRICS_URL)")
 	flags.BoolVar(&f.ignoreEOS, "ignore-eos", false, "ask vLLM, SGLang or llama.cpp for replies of the full length")
-	for _, p := range priceFlags {
-		flags.Float64Var(p.in(&e.Price), p.name, 0, p.usage)
+	for _, p := range f.prices() {
+		flags.Float64Var(p.value, p.name.Flag[1:], 0, p.usage)
 	}
 	flags.Float64Var(&e.Budget.USD, "budget-usd", 0, "spend at most this many `dollars` in all; it needs a price")
 	flags.IntVar(&e.Budget.Tokens, "budget-tokens", 0, "use at most this `many` tokens in all")
@@ -180,7 +169,6 @@ func (f *runFlags) defineScenario(flags *flag.FlagSet) {
 	flags.StringVar(&f.prompts, "prompts", "", "send the prompts in this `file`; -out is the limit for those that have none")
 	flags.BoolVar(&f.uncached, "uncached", false, "start each of -prompts with four words of its own, to miss the server's prefix cache")
 	flags.StringVar(&f.trace, "trace", "", "replay the times and sizes in this `file`")
-	flags.Float64Var(&f.speedup, "speedup", 1, "divide the times of -trace by this `factor`")
 
 	flags.IntVar(&f.requests, "requests", 0, "stop after this `many` requests (default 100, or 4 a user if that is more)")
 	flags.DurationVar(&f.duration, "duration", 0, "stop sending after this `time`")
@@ -230,9 +218,14 @@ func (f *runFlags) check() error {
 			return fmt.Errorf("-%s and -%s exclude each other: drop one", clash[0], clash[1])
 		}
 	}
-	for _, need := range [][2]string{{"poisson", "rate"}, {"speedup", "trace"}, {"uncached", "prompts"}, {"capacity", "slo"}, {"stop-when-decided", "slo"}} {
+	for _, need := range [][2]string{{"poisson", "rate"}, {"uncached", "prompts"}, {"capacity", "slo"}, {"stop-when-decided", "slo"}} {
 		if f.given[need[0]] && !f.given[need[1]] {
 			return fmt.Errorf("-%s needs -%s: add that, or drop it", need[0], need[1])
+		}
+	}
+	for _, o := range f.fileOptions {
+		if !f.given[o.reader.Flag[1:]] {
+			return fmt.Errorf("%v needs %v: add that, or drop it", o.name, o.reader)
 		}
 	}
 	budget := f.endpoint.Budget

@@ -14,11 +14,13 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/gate"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // A goFile is a test's body as it is written, and the packages that it has used.
@@ -38,15 +40,12 @@ func (f *runFlags) writeTest(to io.Writer, scenarios []engine.Scenario) error {
 	f.writeEndpoint(&g)
 	f.writeScenario(&g)
 	slos := ""
-	if len(f.slos) > 0 {
+	if len(f.parsedSLOs) > 0 {
 		slos = ", slos..."
 		g.line("slos := []perftest.SLO{")
-		for _, slo := range f.slos {
-			if t, ok := slo.(judge.Threshold); ok {
-				t.Stat.Part = f.endpoint.Redact(t.Stat.Part)
-				slo = t
-			}
-			g.line("%s,", g.slo(slo))
+		for _, p := range f.parsedSLOs {
+			p.stat.Part = f.redact(p.stat.Part)
+			g.line("%s,", g.slo(p))
 		}
 		g.line("}")
 	}
@@ -76,21 +75,21 @@ func (f *runFlags) writeTest(to io.Writer, scenarios []engine.Scenario) error {
 func (f *runFlags) checkForTest(scenarios []engine.Scenario) error {
 	e := f.endpoint
 	e.Price = cmp.Or(e.Price, metrics.Price{InputPerMtok: 1})
-	errs := []error{measure.ValidPrice(e.Price), budget.Validate(e.Budget, e.Price), judge.Validate(f.slos, e.Setting(scenarios[0]))}
+	errs := []error{measure.ValidPrice(e.Price), budget.Validate(e.Budget, e.Price), judge.Validate(f.slos(), gate.SettingOf(&e, scenarios[0]))}
 	for _, s := range scenarios {
 		errs = append(errs, s.Validate())
 	}
 	if levels := f.levels(); f.capacity && levels[0] > levels[1] {
 		errs = append(errs, errors.New("-capacity's range runs down: give the lower load first"))
 	}
-	_, err := scenarios[0].Workload(engine.Draw{})
+	_, err := scenarios[0].Workload.Next(spec.Draw{})
 	return errors.Join(append(errs, err)...)
 }
 
 func (f *runFlags) testCommand() string {
-	command := "PERFTEST_URL=" + shellWord(cmp.Or(f.endpoint.Describe().URL, "http://localhost:8000"))
+	command := "PERFTEST_URL=" + shellWord(cmp.Or(endpoint.Describe(&f.endpoint).URL, "http://localhost:8000"))
 	if f.given["o"] {
-		command += " PERFTEST_REPORT_DIR=" + shellWord(f.endpoint.Redact(f.reportDir))
+		command += " PERFTEST_REPORT_DIR=" + shellWord(f.redact(f.reportDir))
 	}
 	return strings.ReplaceAll(command, "\uFEFF", "") + " go test -count=1 -run TestServer ." // Go source may not hold a byte order mark
 }
@@ -103,15 +102,15 @@ func (f *runFlags) writeEndpoint(g *goFile) {
 			g.line("endpoint.%s = %v", field, value)
 		}
 	}
-	api := gate.APIName(e.API)
+	api := e.API.String()
 	set("model", "Model", f.quote(e.Model))
 	set("api", "API", "perftest."+strings.ToUpper(api[:1])+api[1:])
 	set("metrics", "MetricsURL", f.quote(e.MetricsURL))
 	if f.ignoreEOS {
 		set("ignore-eos", `Body["ignore_eos"]`, true)
 	}
-	for _, p := range priceFlags {
-		set(p.name, "Price."+p.field, *p.in(&e.Price))
+	for _, p := range f.prices() {
+		set(p.name.Flag[1:], p.name.Go, *p.value)
 	}
 	set("budget-usd", "Budget.USD", e.Budget.USD)
 	set("budget-tokens", "Budget.Tokens", e.Budget.Tokens)
@@ -120,7 +119,7 @@ func (f *runFlags) writeEndpoint(g *goFile) {
 }
 
 // quote writes a string of the user's without the endpoint's secrets.
-func (f *runFlags) quote(s string) string { return strconv.Quote(f.endpoint.Redact(s)) }
+func (f *runFlags) quote(s string) string { return strconv.Quote(f.redact(s)) }
 
 func (f *runFlags) writeScenario(g *goFile) {
 	var fields [][2]string
@@ -136,7 +135,7 @@ func (f *runFlags) writeScenario(g *goFile) {
 	}
 	workload := fmt.Sprintf("fixtures.Synthetic(%d, %d)", f.in, f.out)
 	if f.prompts != "" {
-		workload = fmt.Sprintf("fixtures.Prompts(t, %s, fixtures.DefaultLimit(%d))", goPath(f.prompts), f.out)
+		workload = fmt.Sprintf("fixtures.Prompts(t, %s, fixtures.DefaultLimit(%d)%s)", goPath(f.prompts), f.out, f.goFileOptions(g))
 	}
 	if f.uncached {
 		workload = "fixtures.Uncached(" + workload + ")"
@@ -157,7 +156,7 @@ func (f *runFlags) writeScenario(g *goFile) {
 		g.line("// Before you commit this test, move the file to testdata and give its relative path.")
 	}
 	if f.trace != "" {
-		g.line("scenario := fixtures.Trace(t, %s%s)", goPath(f.trace), when(f.speedup != 1, fmt.Sprintf(", fixtures.Speedup(%v)", f.speedup)))
+		g.line("scenario := fixtures.Trace(t, %s%s)", goPath(f.trace), f.goFileOptions(g))
 		for _, field := range fields {
 			g.line("scenario.%s = %s", field[0], field[1])
 		}
@@ -168,6 +167,22 @@ func (f *runFlags) writeScenario(g *goFile) {
 		g.line("%s: %s,", field[0], field[1])
 	}
 	g.line("}")
+}
+
+// goFileOptions writes each with a comma before it.
+func (f *runFlags) goFileOptions(g *goFile) (code string) {
+	for _, o := range f.fileOptions {
+		var args []string
+		for _, arg := range o.args {
+			if d, ok := arg.(time.Duration); ok {
+				args = append(args, g.duration(d))
+			} else {
+				args = append(args, fmt.Sprintf("%#v", arg))
+			}
+		}
+		code += ", " + o.name.Go + "(" + strings.Join(args, ", ") + ")"
+	}
+	return code
 }
 
 // goPath is absolute, because go test runs in the package's directory.
@@ -190,16 +205,12 @@ func (f *runFlags) goLoads(g *goFile) (loads []string) {
 	return loads
 }
 
-func (g *goFile) slo(slo judge.SLO) string {
-	if n, ok := slo.(judge.NoWarnings); ok {
-		var kinds []string
-		for _, kind := range n.Except {
-			kinds, g.usesMetrics = append(kinds, judge.ConstantName(kind)), true
-		}
-		return "assertions.NoWarnings(" + strings.Join(kinds, ", ") + ")"
+func (g *goFile) slo(p parsedSLO) string {
+	if p.noWarnings != nil {
+		g.usesMetrics = g.usesMetrics || len(p.noWarnings.Except) > 0
+		return "assertions." + p.noWarnings.GoString()
 	}
-	t := slo.(judge.Threshold)
-	s, m := t.Stat, t.Stat.Metric
+	s, m := p.stat, p.stat.Metric
 	var limits []string
 	for _, l := range s.Limits {
 		limits = append(limits, fmt.Sprintf("assertions.%s().Limit(%s)", l.Metric.Func, g.value(l.Value, l.Metric.Unit)))
@@ -213,8 +224,11 @@ func (g *goFile) slo(slo judge.SLO) string {
 	if s.Windowed {
 		code += ".WorstWindow(" + g.duration(s.Window) + ")"
 	}
-	code += cmp.Or(when(t.AtLeast, ".AtLeast("), ".AtMost(") + g.value(t.Limit, m.Unit) + ")"
-	return code + when(t.Confident, fmt.Sprintf(".Confidence(%v)", t.Confidence))
+	code += cmp.Or(when(p.atLeast, ".AtLeast("), ".AtMost(") + g.value(p.limit, m.Unit) + ")"
+	if p.confidence != nil {
+		code += fmt.Sprintf(".Confidence(%v)", *p.confidence)
+	}
+	return code
 }
 
 func (g *goFile) value(x float64, unit measure.Unit) string {

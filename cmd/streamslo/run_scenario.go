@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"testing"
 
 	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/internal/engine"
-	"github.com/streamslo/streamslo/internal/public"
 	"github.com/streamslo/streamslo/internal/report/page"
+	"github.com/streamslo/streamslo/internal/workload"
 	"github.com/streamslo/streamslo/perftest"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const (
@@ -49,18 +49,37 @@ func (f *runFlags) requestLimit() int {
 }
 
 // scenarios returns one for each level, built as the test that -go prints builds its own.
-func (f *runFlags) scenarios(files *fileHost) (all []engine.Scenario, err error) {
-	var s perftest.Scenario
+// What was read of a file goes to log: at once, or else when done is called.
+func (f *runFlags) scenarios(log io.Writer) (all []engine.Scenario, done func(), err error) {
+	var options []fixtures.FileOption
+	for _, o := range f.fileOptions {
+		options = append(options, o.option)
+	}
+	s, summary := spec.Scenario{Workload: fixtures.Synthetic(f.in, f.out)}, ""
+	done = func() {}
 	switch {
 	case f.trace != "":
-		s = fixtures.Trace(files, f.trace, fixtures.Speedup(f.speedup))
+		if s, summary, err = workload.ReadTrace(f.trace, options); err != nil {
+			return nil, done, err
+		}
 	case f.prompts != "":
-		s.Workload = fixtures.Prompts(files, f.prompts, fixtures.DefaultLimit(f.out))
-	default:
-		s.Workload = fixtures.Synthetic(f.in, f.out)
+		prompts, err := workload.OpenPrompts(f.prompts, append(options, fixtures.DefaultLimit(f.out)))
+		if err != nil {
+			return nil, done, err
+		}
+		s.Workload = prompts
+		if read, whole := prompts.Summary(); whole {
+			summary = read
+			break
+		}
+		done = func() {
+			read, _ := prompts.Summary()
+			fmt.Fprintln(log, page.Plain(read))
+			prompts.Close()
+		}
 	}
-	if files.err != nil {
-		return nil, files.err
+	if summary != "" {
+		fmt.Fprintln(log, page.Plain(summary))
 	}
 	if f.uncached {
 		s.Workload = fixtures.Uncached(s.Workload)
@@ -69,35 +88,17 @@ func (f *runFlags) scenarios(files *fileHost) (all []engine.Scenario, err error)
 	s.Requests, s.Duration, s.StopWhenDecided = f.requestLimit(), f.duration, f.stopWhenDecided
 	s.Warmup, s.Timeout, s.Seed = f.warmup, f.timeout, f.seed
 	if f.trace != "" {
-		return []engine.Scenario{public.Scenario(s)}, nil
+		return []engine.Scenario{engine.Scenario(s)}, done, nil
 	}
+	s.Workload = noParts{s.Workload}
 	for _, level := range f.levels() {
 		s.Load, _ = f.loadAt(level)
-		in := public.Scenario(s)
-		in.Parts = []string{} // only a trace can have any
-		all = append(all, in)
+		all = append(all, engine.Scenario(s))
 	}
-	return all, nil
+	return all, done, nil
 }
 
-// A fileHost stands in for the test that package fixtures opens a file for. It has only the methods that those functions call.
-type fileHost struct {
-	testing.TB
-	log      io.Writer
-	err      error
-	cleanups []func()
-}
+// noParts says that a workload has none, so that an SLO on one is refused before the run.
+type noParts struct{ spec.Workload }
 
-func (h *fileHost) Helper()                           {}
-func (h *fileHost) Cleanup(f func())                  { h.cleanups = append(h.cleanups, f) }
-func (h *fileHost) Fatalf(format string, args ...any) { h.err = fmt.Errorf(format, args...) }
-
-func (h *fileHost) Logf(format string, args ...any) {
-	fmt.Fprintln(h.log, page.Plain(fmt.Sprintf(format, args...)))
-}
-
-func (h *fileHost) close() {
-	for _, cleanup := range slices.Backward(h.cleanups) {
-		cleanup()
-	}
-}
+func (noParts) Parts() []string { return []string{} }

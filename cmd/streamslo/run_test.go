@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/mockserver"
@@ -113,7 +114,7 @@ func TestRunsThatDoNotPassExitWith1(t *testing.T) {
 		"-slo ttft.p90<=1m":                               "it needs 10 requests",
 		"-budget-requests 3":                              "raise -budget-requests",
 		"-metrics /metrics -slo server_counter(nope)<=1":  "have no value for nope",
-		"-price-input 1 -slo no_warnings":                 "-price-output is not set",
+		"-price-input 1 -slo no_warnings":                 "-price-output (PERFTEST_PRICE_OUTPUT) is not set",
 		"-users 1,8":                                      "only 4 of the 8 users had a request to send: raise -requests",
 		"-users 1,4 -capacity -slo output_tokens.min>=99": "no capacity was found",
 	} {
@@ -142,7 +143,7 @@ func TestRunsThatDoNotPassExitWith1(t *testing.T) {
 func TestBadInputExitsWith2AndSendsNothing(t *testing.T) {
 	m := serveModel(t)
 	for flags, want := range map[string]string{
-		"-user 3":                               "did you mean -users?",
+		"-user 3":                               "run -h lists the flags",
 		"-api-key x":                            "set PERFTEST_API_KEY",
 		"-api grpc":                             "give one of chat, completions",
 		"-users 1, 4":                           "a list such as",
@@ -163,21 +164,21 @@ func TestBadInputExitsWith2AndSendsNothing(t *testing.T) {
 		"-slo error_rate<=0@95%":                "that allows some to fail",
 		"-in 0":                                 "-in is 0",
 		"-budget-usd 0":                         "allows nothing",
-		"-price-input -1":                       "-price-input is -1",
+		"-price-input -1":                       "-price-input (PERFTEST_PRICE_INPUT) is -1",
 		"-label a":                              "key=value",
 		"-label =a":                             "-label has an empty key",
-		"-slo tfft.p90<=1s":                     "did you mean ttft?",
+		"-slo tfft.p90<=1s":                     "give one of ttft, ",
 		"-slo error_rate<=5":                    "give a share from 0 to 1",
-		"-slo ttft.p90.worst(1m)<=1s@0.9":       "@ does not hold",
+		"-slo ttft.p90.worst(1m)<=1s@0.9":       "a confidence does not hold",
 		"-slo speed.p90>=1":                     "use p10",
-		"-slo ttft.p90.worst(1us)<=1s":          "worst(1µs) is under a millisecond: give a length with its unit, such as a minute",
-		"-slo ttft.p90.part(AtMost)<=1s":        `has no part "AtMost", nor any other: drop .part`,
-		"-api embeddings -slo ttft.p90<=1s":     "the embeddings API has none: judge E2E, requests_per_sec,",
-		"--max-concurrency 4":                   "did you mean -users?",
-		"--num_prompts=4":                       "did you mean -requests?",
-		"-price-per-hour 1 -price-input 1":      "-price-per-hour is set beside list prices: keep -price-per-hour for",
-		"-prompts missing.jsonl":                "-prompts: ",
-		"-trace missing.csv":                    "-trace: ",
+		"-slo ttft.p90.worst(1us)<=1s":          "a window of 1µs is under a millisecond: give a length with its unit, such as a minute",
+		"-slo ttft.p90.part(AtMost)<=1s":        `has no part "AtMost", nor any other: drop it`,
+		"-api embeddings -slo ttft.p90<=1s":     "the embeddings API has none: judge e2e, requests_per_sec,",
+		"--max-concurrency 4":                   "run -h lists the flags",
+		"--num_prompts=4":                       "run -h lists the flags",
+		"-price-per-hour 1 -price-input 1":      "-price-per-hour (PERFTEST_PRICE_PER_HOUR) is set beside list prices",
+		"-prompts missing.jsonl":                "missing.jsonl: no such file",
+		"-trace missing.csv":                    "missing.csv: no such file",
 	} {
 		for _, mode := range []string{"run ", "run -go "} {
 			status, stdout, stderr := call(t.Context(), mode+flags)
@@ -193,7 +194,7 @@ func TestBadInputExitsWith2AndSendsNothing(t *testing.T) {
 	}
 	refused("set -metrics", "-slo preemptions<=0")
 	t.Setenv("PERFTEST_PRICE_PER_HOUR", "2")
-	refused("PERFTEST_PRICE_PER_HOUR is set beside list prices", "-price-input 1")
+	refused("(PERFTEST_PRICE_PER_HOUR) is set beside list prices", "-price-input 1")
 	t.Setenv("PERFTEST_PRICE_PER_HOUR", "")
 	refused("has no price", "-slo cost_per_mtok_out<=1")
 	refused("reports cannot be written", "-o run_test.go")
@@ -301,7 +302,7 @@ func TestGoPrintsTheSameRun(t *testing.T) {
 		}
 	}
 	printed("OnlyCompiled", everything...)
-	for i, api := range apiNames() {
+	for i, api := range strings.Split(endpoint.APINames(), ", ") {
 		printed(fmt.Sprint("OnlyCompiled", i), "-api", api)
 	}
 	require.Zero(t, m.posts.Load())

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,7 +12,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
-	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // The names in -slo that are not rows of the table of metrics.
@@ -31,41 +30,64 @@ func spellings() (names []string) {
 	return append(names, serverGauge, serverCounter, noWarnings)
 }
 
+// A parsedSLO is one -slo: either noWarnings, or a limit on a statistic.
+type parsedSLO struct {
+	noWarnings *judge.NoWarnings
+	stat       measure.Stat
+	limit      float64
+	atLeast    bool
+	confidence *float64
+}
+
+func (p parsedSLO) slo() spec.SLO {
+	t := judge.NewThreshold(p.stat, p.limit, p.atLeast)
+	switch {
+	case p.noWarnings != nil:
+		return *p.noWarnings
+	case p.confidence != nil:
+		return t.Confidence(*p.confidence)
+	}
+	return t
+}
+
 // parseSLO reads one such as ttft.p90.worst(1m)<=300ms, goodput(ttft<=1s)>=95%@0.9 or no_warnings.
-func parseSLO(s string) (judge.SLO, error) {
+func parseSLO(s string) (p parsedSLO, err error) {
 	// A comma before a digit is in a number, and gets that error.
 	if len(splitOutside(s, func(i int) bool { return (s[i] == ',' || s[i] == ';') && !digitAt(s, i+1) })) > 1 {
-		return nil, errors.New("it is a list: give each SLO a -slo of its own")
+		return p, errors.New("it is a list: give each SLO a -slo of its own")
 	}
 	subject, atLeast, limit, compared := cutComparison(s)
 	if !compared && subject != s {
-		return nil, errors.New("an SLO has one comparison, which is <= or >=: write it as in 'ttft.p90<=300ms'")
+		return p, errors.New("an SLO has one comparison, which is <= or >=: write it as in 'ttft.p90<=300ms'")
 	}
 	steps, err := splitSteps(subject)
 	if err != nil {
-		return nil, err
+		return p, err
 	}
 	if steps[0].is(noWarnings) {
 		if compared || len(steps) > 1 {
-			return nil, errors.New("no_warnings takes no limit: write no_warnings, or no_warnings(short-output) to allow a kind")
+			return p, errors.New("no_warnings takes no limit: write no_warnings, or no_warnings(short-output) to allow a kind")
 		}
-		return parseNoWarnings(steps[0].arg)
+		n, err := parseNoWarnings(steps[0].arg)
+		return parsedSLO{noWarnings: &n}, err
 	}
-	t := judge.Threshold{AtLeast: atLeast}
-	if t.Stat, err = parseStat(steps); err != nil {
-		return nil, err
+	if p.stat, err = parseStat(steps); err != nil {
+		return p, err
 	}
 	if !compared {
-		return nil, errNoLimit
+		return p, errNoLimit
 	}
 	limit, level, confident := strings.Cut(limit, "@")
-	if t.Limit, err = parseValue(limit, t.Stat.Metric.Unit); err == nil && confident {
-		t.Confident = true
-		if t.Confidence, err = parseValue(level, measure.Share); err != nil || !judge.ValidConfidence(t.Confidence) {
-			err = errors.New("the confidence must be 50% or more, and under 100%: write @95% or @0.95")
-		}
+	p.atLeast = atLeast
+	if p.limit, err = parseValue(limit, p.stat.Metric.Unit); err != nil || !confident {
+		return p, err
 	}
-	return t, err
+	confidence, err := parseValue(level, measure.Share)
+	if err != nil || confidence < 0.5 || confidence >= 1 {
+		return p, errors.New("the confidence must be 50% or more, and under 100%: write @95% or @0.95")
+	}
+	p.confidence = &confidence
+	return p, nil
 }
 
 var errNoLimit = errors.New("it has no limit: end it with <= or >= and a value, and put it in quotes for the shell, as in 'ttft.p90<=300ms'")
@@ -132,7 +154,7 @@ func parseMetric(s step) (*measure.Metric, error) {
 	case s.is(serverCounter):
 		return measure.ServerCounter(s.arg), nil
 	case i < 0:
-		return nil, fmt.Errorf("%q is not a metric: did you mean %s? streamslo run -h lists them", s.word, cmp.Or(s.fromVLLM(), nearest(s.word, spellings())))
+		return nil, fmt.Errorf("%q is not a metric: give one of %s", s.word, strings.Join(spellings(), ", "))
 	case s.arg != "" && !measure.Table[i].TakesLimits:
 		return nil, fmt.Errorf("%s takes nothing in brackets: drop them", s.word)
 	default:
@@ -171,7 +193,7 @@ func parseStat(steps []step) (stat measure.Stat, err error) {
 			}
 			stat = stat.WorstWindow(d)
 		case !isKind:
-			return stat, fmt.Errorf("%q is not a statistic: did you mean %s?", s.word, nearest(s.word, append(kinds, "worst", "part")))
+			return stat, fmt.Errorf("%q is not a statistic: give one of %s", s.word, strings.Join(append(kinds, "worst(1m)", "part(NAME)"), ", "))
 		case kinds == nil:
 			return stat, fmt.Errorf("%s has one value for a run: drop .%s", steps[0].word, s.word)
 		case stat.Kind != measure.Total || !slices.Contains(m.Kinds(), kind):
@@ -179,9 +201,6 @@ func parseStat(steps []step) (stat measure.Stat, err error) {
 		default:
 			stat.Kind, stat.Q = kind, q
 		}
-	}
-	if ours := steps[0].fromVLLM(); ours != "" && stat.Kind == measure.Total {
-		return stat, fmt.Errorf("did you mean %s? Here %s is one request's tokens a second, and takes a statistic such as .p10", ours, steps[0].word)
 	}
 	if kinds != nil && stat.Kind == measure.Total {
 		return stat, fmt.Errorf("%s has many values in a run: add one of %s, as in %[1]s.%[3]s", steps[0].word, strings.Join(kinds, ", "), kinds[0])
@@ -254,56 +273,17 @@ func parseValue(s string, unit measure.Unit) (float64, error) {
 	return x, nil
 }
 
-// warningKind takes a kind as a result has it, or by its Go name.
-func warningKind(name string) metrics.WarningKind {
-	name = measure.SnakeCase(strings.TrimPrefix(strings.TrimPrefix(name, "metrics."), "Warning"))
-	return metrics.WarningKind(strings.ReplaceAll(name, "_", "-"))
-}
-
 func parseNoWarnings(except string) (n judge.NoWarnings, err error) {
 	var known []string
 	for _, kind := range judge.WarningKinds {
 		known = append(known, string(kind))
 	}
 	for name := range strings.FieldsFuncSeq(except, func(r rune) bool { return r == ',' || r == ' ' }) {
-		kind := string(warningKind(name))
-		i := slices.IndexFunc(known, step{word: kind}.is)
+		i := slices.IndexFunc(known, step{word: strings.TrimPrefix(strings.TrimPrefix(name, "metrics."), "Warning")}.is)
 		if i < 0 {
-			return n, fmt.Errorf("%q is not a kind of warning: did you mean %s? The kinds are %s", name, nearest(kind, known), strings.Join(known, ", "))
+			return n, fmt.Errorf("%q is not a kind of warning: give one of %s", name, strings.Join(known, ", "))
 		}
 		n.Except = append(n.Except, judge.WarningKinds[i])
 	}
 	return n, nil
-}
-
-// nearest is the name that takes the fewest edits to reach from word. One that starts with it counts as one edit.
-func nearest(word string, names []string) string {
-	word = fold(word[:min(len(word), 100)])
-	edits := func(name string) int {
-		if name = fold(name); strings.HasPrefix(name, word) {
-			return 1
-		}
-		return editDistance(word, name)
-	}
-	return slices.MinFunc(names, func(a, b string) int { return edits(a) - edits(b) })
-}
-
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			if i == 0 || j == 0 {
-				d[i][j] = i + j
-				continue
-			}
-			if d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1]); a[i-1] == b[j-1] {
-				d[i][j] = d[i-1][j-1]
-			} else if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				d[i][j] = min(d[i][j], 1+d[i-2][j-2])
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }

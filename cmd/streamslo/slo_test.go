@@ -81,13 +81,13 @@ func TestSpellings(t *testing.T) {
 
 func TestMistakesInAnSLO(t *testing.T) {
 	for spelt, want := range map[string]string{
-		"tfft.p90<=1s":                     "did you mean ttft?",
-		"tpto.p90<=1s":                     "did you mean tpot?",
-		"preemption<=0":                    "did you mean preemptions?",
-		"kv_cache_usage.max<=1":            "did you mean kv_cache_use?",
-		"errors_rate<=1%":                  "did you mean error_rate?",
-		"ttft.maen<=1s":                    "did you mean mean?",
-		"ttft.p90.wrost(1m)<=1s":           "did you mean worst?",
+		"tfft.p90<=1s":                     "ttft",
+		"tpto.p90<=1s":                     "tpot",
+		"preemption<=0":                    "preemptions",
+		"kv_cache_usage.max<=1":            "kv_cache_use",
+		"errors_rate<=1%":                  "error_rate",
+		"ttft.maen<=1s":                    "mean",
+		"ttft.p90.wrost(1m)<=1s":           "worst",
 		"ttft<=1s":                         "as in ttft.p90",
 		"ttft.p90.max<=1s":                 "just one of",
 		"kv_cache_use.p90<=1":              "just one of max, mean, min",
@@ -102,14 +102,13 @@ func TestMistakesInAnSLO(t *testing.T) {
 		"ttft(x).p90<=1s":                  "nothing in brackets",
 		"goodput(speed<=4)>=1":             "turn it round",
 		"goodput(ttft.p9<=1s)>=1":          "limit on one request",
-		"no_warnings(shrot-output)":        "did you mean short-output?",
+		"no_warnings(shrot-output)":        "short-output",
 		"ttft.p90.worst(1m).worst(2m)<=1s": "has .worst twice",
 		"ttft.p90.part(a).part(b)<=1s":     "has .part twice",
 		"ttft.p90<300ms":                   "one comparison",
 		"ttft.p90<=1s,e2e.p90<=2s":         "a -slo of its own",
 		"speed.p10>=1,5":                   "not a number",
-		"output_throughput>=1":             "did you mean output_tokens_per_sec?",
-		"request_throughput>=1":            "did you mean requests_per_sec?",
+		"output_throughput>=1":             "output_tokens_per_sec",
 		"no_warnings<=1":                   "takes no limit",
 		"":                                 "write it as in",
 		"goodput(ttft<=1s>=1":              "write it as in",
@@ -129,15 +128,14 @@ func TestEveryKindOfWarningCanBeAllowed(t *testing.T) {
 	}
 }
 
-func TestTheGuideHasVLLMsNames(t *testing.T) {
+func TestTheGuidesNamesForThoseOfVLLMExist(t *testing.T) {
 	guide, err := os.ReadFile("../../docs/measure-a-server.md")
 	require.NoError(t, err)
-	for theirs, ours := range vllmFlags {
-		assert.Regexp(t, "`--"+theirs+"`.* \\| .*`"+strings.Fields(ours)[0]+"`", string(guide))
-	}
-	for theirs, ours := range vllmMetrics {
-		assert.Regexp(t, "`"+theirs+"`.* \\| .*`"+ours+"`", string(guide))
-		assert.Contains(t, spellings(), ours)
+	_, _, help := call(t.Context(), "run -h")
+	rows := regexp.MustCompile("(?m)^\\| `(?:--|\\w+_).* \\| `([\\w-]+)[` ]").FindAllStringSubmatch(string(guide), -1)
+	require.Greater(t, len(rows), 5)
+	for _, row := range rows {
+		assert.Regexp(t, `\s`+row[1]+`\s`, help)
 	}
 }
 

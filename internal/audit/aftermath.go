@@ -91,7 +91,7 @@ func (a *auditor) leaks(t testing.TB) (finding, error) {
 			if round == 0 || round == rounds/2 || round == rounds {
 				time.Sleep(settle + time.Microsecond)
 				open := slices.DeleteFunc(tr.since(0), func(c call) bool { return !c.open })
-				counts = append(counts, census{tr.bubble.Census(), len(open)})
+				counts = append(counts, census{tr.state.Bubble.Census(), len(open)})
 			}
 		}
 	})

@@ -7,10 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/callsite"
 	"github.com/streamslo/streamslo/internal/judge"
-	"github.com/streamslo/streamslo/internal/public"
 	"github.com/streamslo/streamslo/internal/report"
+	"github.com/streamslo/streamslo/internal/testcall"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
@@ -98,12 +97,12 @@ type auditor struct {
 // Run makes each check as a subtest of t, and then sums them up.
 func Run(t *testing.T, c Config) {
 	t.Helper()
-	r := &metrics.Result{Test: callsite.Of(t), Scenario: metrics.Scenario{Load: "an audit"}, Virtual: true}
+	r := &metrics.Result{Test: testcall.Site(t), Scenario: metrics.Scenario{Load: "an audit"}, Virtual: true}
 	a := &auditor{Config: c}
 	if err := a.measureHealthy(t); err != nil {
 		r.Incomplete, _, _ = strings.Cut(err.Error(), "\n")
 		r.IncompleteReason = metrics.IncompleteBadInput
-		public.Publish(t, judge.AttachVerdicts(r, nil))
+		publish(t, judge.AttachVerdicts(r, nil))
 		t.Fatalf("Audit: %v", err)
 	}
 	for _, c := range checks {
@@ -121,13 +120,13 @@ func Run(t *testing.T, c Config) {
 			case f.skipped:
 				t.Skip(text.Clean(f.text))
 			case f.status != metrics.Pass:
-				t.Error(f.message(c, callsite.Rerun(t)))
+				t.Error(f.message(c, testcall.Rerun(t)))
 			}
 		})
 	}
 	if len(r.Verdicts) > 0 { // -run may have left them all out
 		t.Log(report.Message(r))
-		public.Publish(t, r)
+		publish(t, r)
 	}
 }
 
@@ -176,4 +175,14 @@ func (a *auditor) visit(t testing.TB, as func(*trial) user) (*visit, error) {
 		return nil, err // a trial that is stuck may still write v
 	}
 	return v, nil
+}
+
+func publish(t testing.TB, r *metrics.Result) {
+	t.Helper()
+	c := testcall.Begin(t)
+	defer c.End()
+	c.Publish(r, nil)
+	if !t.Failed() {
+		c.ReportLaterFailure(r)
+	}
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/bubble"
+	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/internal/text"
 )
 
@@ -49,7 +49,7 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 		crowd = tr.together(users...)
 		calls = tr.since(0)
 	})
-	if errors.Is(err, bubble.ErrStuck) {
+	if errors.Is(err, sim.ErrStuck) {
 		return sharedLock(err), nil
 	} else if err != nil {
 		return finding{}, err

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/bubble"
+	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/mockserver"
 )
 
@@ -31,7 +31,7 @@ func (a *auditor) slowReader(t testing.TB) (finding, error) {
 		other = tr.send(tr.ctx, second)
 		calls = len(tr.since(before))
 	})
-	if errors.Is(err, bubble.ErrStuck) {
+	if errors.Is(err, sim.ErrStuck) {
 		// The lock is shared only if the slow user alone does not stop the clock.
 		if _, err := a.afterFirstText(t, longestPause, func(*trial) { time.Sleep(control.took() + tolerance) }); err != nil {
 			return undecided(nil, "one user who stops reading stops virtual time, even with no other user: guard the reply's writer with a channel, and not a mutex or an io.Pipe: %v", err), nil

@@ -9,16 +9,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/bubble"
 	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/engine"
-	"github.com/streamslo/streamslo/internal/gate"
-	"github.com/streamslo/streamslo/internal/public"
+	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/internal/stream"
-	"github.com/streamslo/streamslo/internal/testnet"
+	"github.com/streamslo/streamslo/internal/testcall"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const (
@@ -37,7 +37,7 @@ type trial struct {
 	workload perftest.Workload
 	sender   client.Sender
 	redact   func(string) string
-	bubble   *bubble.Bubble
+	state    *sim.State
 	// wholeReplies says that the endpoint asks for replies that are not streamed.
 	wholeReplies bool
 
@@ -49,23 +49,31 @@ type trial struct {
 func (a *auditor) try(t testing.TB, use func(*trial)) error {
 	tr := &trial{workload: a.Workload}
 	build := perftest.Simulated(func(t testing.TB) perftest.Endpoint {
-		tr.model, tr.bubble = newModel(a.Script), testnet.Of(t).Bubble
+		tr.model, tr.state = newModel(a.Script), sim.Of(t)
 		if tr.idle = a.idle; a.healthy != nil {
 			tr.expected = a.healthy.calls
 		}
 		return a.Service(t, perftest.Serve(t, tr.model))
 	})
-	return public.Simulate(t, build, func(ctx context.Context, e gate.Endpoint, clock engine.Clock) (*metrics.Result, error) {
+	c := testcall.Begin(t)
+	defer c.End()
+	_, err := c.Simulate(c.Context, build, func(ctx context.Context, e *spec.Endpoint, _ engine.Clock) (*metrics.Result, error) {
 		// What is left over is for the check of leaks alone to judge.
-		defer tr.bubble.Allow("")
-		tr.ctx, tr.wholeReplies = ctx, e.NoStream
-		err := gate.WithSender(ctx, e, clock, func(sender client.Sender, redact func(string) string) {
-			tr.sender, tr.redact = sender, redact
-			use(tr)
-		})
-		tr.begin(nil) // so that a service that is still retrying can end
-		return nil, cmp.Or(err, tr.err, context.Cause(ctx))
+		defer tr.state.Allow("")
+		defer tr.begin(nil) // so that a service that is still retrying can end
+		if err := endpoint.Validate(e); err != nil {
+			return nil, err
+		}
+		conn, err := endpoint.Connect(ctx, e, true)
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		tr.ctx, tr.wholeReplies, tr.sender, tr.redact = ctx, e.NoStream, conn.Sender, conn.Redact
+		use(tr)
+		return nil, cmp.Or(tr.err, context.Cause(ctx))
 	})
+	return err
 }
 
 // A visit is one user's request, and what came of it.

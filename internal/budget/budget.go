@@ -9,36 +9,51 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // An Amount is a limit, where 0 means none, or something spent.
 type Amount = metrics.Spend
 
 // Validate reports an endpoint's limit that cannot be kept at this price.
-func Validate(limit Amount, price metrics.Price) error {
+func Validate(limit spec.Budget, price metrics.Price) error {
 	switch {
 	case !(limit.USD >= 0) || math.IsInf(limit.USD, 0):
-		return fmt.Errorf("Endpoint.Budget.USD is %v: give a finite number of dollars, or 0 for no limit", limit.USD)
+		return fmt.Errorf("%v is %v: give a finite number of dollars, or 0 for no limit", setting.BudgetUSD, limit.USD)
 	case limit.Requests < 0:
-		return fmt.Errorf("Endpoint.Budget.Requests is %d: give a positive number, or 0 for no limit", limit.Requests)
+		return fmt.Errorf("%v is %d: give a positive number, or 0 for no limit", setting.BudgetRequests, limit.Requests)
 	case limit.Tokens < 0:
-		return fmt.Errorf("Endpoint.Budget.Tokens is %d: give a positive number, or 0 for no limit", limit.Tokens)
+		return fmt.Errorf("%v is %d: give a positive number, or 0 for no limit", setting.BudgetTokens, limit.Tokens)
 	}
-	return ValidateUSD("Endpoint.Budget.USD", limit.USD, price)
+	return ValidateUSD(setting.BudgetUSD.String(), limit.USD, price)
 }
 
 // ValidateUSD reports a limit in dollars that has no price to be counted at. name is the setting that holds it.
 func ValidateUSD(name string, usd float64, price metrics.Price) error {
 	if usd > 0 && price == (metrics.Price{}) {
-		return fmt.Errorf("%s is set but the endpoint has no price: set Endpoint.Price or the PERFTEST_PRICE variables, or budget in tokens", name)
+		return fmt.Errorf("%s is set but the endpoint has no price: %s, or budget in tokens", name, measure.PriceRemedy())
 	}
 	return nil
 }
 
+// Names are the settings that hold a ledger's limits.
+type Names struct{ USD, Requests, Tokens string }
+
+// NamesAfter returns the names of the fields of a Budget.
+func NamesAfter(budget string) Names {
+	return Names{budget + ".USD", budget + ".Requests", budget + ".Tokens"}
+}
+
+// OwnNames are those of the endpoint's own budget.
+func OwnNames() Names {
+	return Names{setting.BudgetUSD.String(), setting.BudgetRequests.String(), setting.BudgetTokens.String()}
+}
+
 // A Ledger is one budget and what has been drawn on it. Runs may share it.
 type Ledger struct {
-	Name  string // the setting to raise
+	Names Names
 	Limit Amount
 
 	mu    sync.Mutex
@@ -74,23 +89,24 @@ func (l *Ledger) add(a Amount) {
 func (l *Ledger) draw(a Amount, spare float64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	what, remedy := "", "send less"
+	what, name, remedy := "", l.Names.USD, "send less"
 	switch after := Sum(l.drawn, a); {
 	case l.Limit.Requests > 0 && after.Requests > l.Limit.Requests:
-		what = fmt.Sprintf("all %d requests are used", l.Limit.Requests)
+		what, name = fmt.Sprintf("all %d requests are used", l.Limit.Requests), l.Names.Requests
 	case l.Limit.Tokens > 0 && after.Tokens > l.Limit.Tokens:
+		name = l.Names.Tokens
 		what = fmt.Sprintf("%d of %d tokens are used or reserved, and the next request may use %d", l.drawn.Tokens, l.Limit.Tokens, a.Tokens)
 	case l.Limit.USD > 0 && after.USD+spare > l.Limit.USD:
 		what = fmt.Sprintf("%s of %s is used or reserved, and the next request may cost %s",
 			measure.Dollars.Format(l.drawn.USD), measure.Dollars.Format(l.Limit.USD), measure.Dollars.Format(a.USD+spare))
 		if spare > 0 {
-			what, remedy = what+" by running until Scenario.Timeout", "lower that timeout"
+			what, remedy = what+fmt.Sprint(" by running until ", setting.Timeout), "lower that timeout"
 		}
 	default:
 		l.drawn = after
 		return nil
 	}
-	return fmt.Errorf("the budget ran out (%s): raise %s, or %s", what, l.Name, remedy)
+	return fmt.Errorf("the budget ran out (%s): raise %s, or %s", what, name, remedy)
 }
 
 // An Account is one run's use of its ledgers.
@@ -203,13 +219,18 @@ func (a *Account) Settle(h Hold, used measure.Tokens) error {
 	var err error
 	for _, l := range a.ledgers {
 		l.add(change)
-		if drawn := l.Drawn(); l.Limit.Tokens > 0 && change.Tokens > 0 && drawn.Tokens > l.Limit.Tokens || l.Limit.USD > 0 && change.USD > 0 && drawn.USD > l.Limit.USD {
+		drawn, name := l.Drawn(), l.Names.USD
+		overTokens := l.Limit.Tokens > 0 && change.Tokens > 0 && drawn.Tokens > l.Limit.Tokens
+		if overTokens {
+			name = l.Names.Tokens
+		}
+		if overTokens || l.Limit.USD > 0 && change.USD > 0 && drawn.USD > l.Limit.USD {
 			err = fmt.Errorf("the budget cannot be kept: the server counted %d tokens in and %d out, where at most %d and %d were expected: "+
-				"raise %s, or set Scenario.Warmup to 1 so that this is learnt from one request", used.Input, used.Output, h.own.Input, h.own.Output, l.Name)
+				"raise %s, or set %v to 1 so that this is learnt from one request", used.Input, used.Output, h.own.Input, h.own.Output, name, setting.Warmup)
 		}
 	}
 	if shown := used.Output - used.Hidden; a.countsTokens && shown > h.own.Output {
-		return fmt.Errorf("the budget cannot be kept: a reply ran to %d tokens, past its limit of %d and so its reservation; the server may need another Endpoint.LimitField", shown, h.own.Output)
+		return fmt.Errorf("the budget cannot be kept: a reply ran to %d tokens, past its limit of %d and so its reservation; the server may need another %v", shown, h.own.Output, setting.LimitName)
 	}
 	return err
 }
@@ -254,7 +275,7 @@ func (a *Account) Lasts() (left time.Duration, err error) {
 	for _, l := range a.ledgers {
 		hours := (l.Limit.USD - l.Drawn().USD) / a.price.PerHour
 		if d := time.Duration(hours * float64(time.Hour)); l.Limit.USD > 0 && a.price.PerHour > 0 && hours < 1e6 && (err == nil || d < left) {
-			left, err = d, fmt.Errorf("the budget ran out (%s is used by the hour): raise %s, or shorten the run", measure.Dollars.Format(l.Limit.USD), l.Name)
+			left, err = d, fmt.Errorf("the budget ran out (%s is used by the hour): raise %s, or shorten the run", measure.Dollars.Format(l.Limit.USD), l.Names.USD)
 		}
 	}
 	return left, err

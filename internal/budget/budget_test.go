@@ -11,17 +11,18 @@ import (
 
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 var listPrice = metrics.Price{InputPerMtok: 1e6, CachedInputPerMtok: 0.5e6, OutputPerMtok: 2e6} // $1, $0.50 and $2 a token
 
 func TestAReservationIsReplacedByWhatWasUsed(t *testing.T) {
-	ledger := &Ledger{Name: "it", Limit: Amount{USD: 105}}
+	ledger := &Ledger{Names: NamesAfter("Budget"), Limit: Amount{USD: 105}}
 	a, worst := Open(listPrice, 0, ledger, nil), Reservation{Input: 20, Output: 30}
 	hold, err := a.Reserve(worst)
 	require.NoError(t, err)
 	assert.Equal(t, Amount{USD: 85, Requests: 1, Tokens: 50}, ledger.Drawn(), "all the input may be written to the cache")
-	assert.EqualError(t, reserve(a, worst), "the budget ran out ($85 of $105 is used or reserved, and the next request may cost $85): raise it, or send less")
+	assert.EqualError(t, reserve(a, worst), "the budget ran out ($85 of $105 is used or reserved, and the next request may cost $85): raise Budget.USD, or send less")
 
 	require.NoError(t, a.Settle(hold, measure.Tokens{Input: 10, Cached: 4, Output: 6}))
 	assert.Equal(t, Amount{USD: 20, Requests: 1, Tokens: 16}, ledger.Drawn())
@@ -73,10 +74,10 @@ func TestAnHourlyPriceLeavesRoomForTheTimeout(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	assert.NoError(t, Validate(Amount{USD: 1}, listPrice))
-	assert.NoError(t, Validate(Amount{Tokens: 1}, metrics.Price{}))
-	assert.ErrorContains(t, Validate(Amount{USD: 1}, metrics.Price{}), "has no price")
-	for _, bad := range []Amount{{USD: math.NaN()}, {USD: math.Inf(1)}, {USD: -1}, {Requests: -1}, {Tokens: -1}} {
+	assert.NoError(t, Validate(spec.Budget{USD: 1}, listPrice))
+	assert.NoError(t, Validate(spec.Budget{Tokens: 1}, metrics.Price{}))
+	assert.ErrorContains(t, Validate(spec.Budget{USD: 1}, metrics.Price{}), "has no price")
+	for _, bad := range []spec.Budget{{USD: math.NaN()}, {USD: math.Inf(1)}, {USD: -1}, {Requests: -1}, {Tokens: -1}} {
 		assert.Error(t, Validate(bad, listPrice), bad)
 	}
 }

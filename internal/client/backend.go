@@ -12,22 +12,13 @@ import (
 
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Backend is the [Sender] for a model behind a user's function.
 type Backend struct {
-	Model    string
-	Generate GenerateFunc
-}
-
-// A GenerateFunc makes one reply, and calls emit for each token as it arrives.
-type GenerateFunc func(ctx context.Context, r *Request, emit func(text string, reasoning bool)) (BackendReply, error)
-
-// BackendReply has the fields of perftest.Reply, which documents them.
-type BackendReply struct {
-	Text                       string
-	InputTokens, CachedTokens  int
-	OutputTokens, HiddenTokens int
+	Model string
+	spec.Backend
 }
 
 // Encode implements [Sender]. The JSON is never sent: budgets use its size.
@@ -56,7 +47,8 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	var finder stream.AnswerFinder
 	first := stream.FirstArrival{Gap: call.BurstGap}
 
-	reply, err := b.Generate(ctx, call.Body.request, func(text string, isReasoning bool) {
+	reply, err := b.Generate(ctx, call.Body.request.call(func(token spec.Token) {
+		text, isReasoning := token.Text, token.Reasoning
 		if call.OnText != nil {
 			call.OnText([]byte(text))
 		}
@@ -81,7 +73,7 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 			over = true
 			cancel()
 		}
-	})
+	}))
 
 	mu.Lock()
 	defer mu.Unlock()
@@ -126,12 +118,12 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 }
 
 // statusOf finds an HTTP error status in a backend's error, or returns nil.
-func statusOf(err error) *StatusError {
-	s, _ := errors.AsType[*StatusError](err)
+func statusOf(err error) *spec.StatusError {
+	s, _ := errors.AsType[*spec.StatusError](err)
 	if e, ok := errors.AsType[*openai.RequestError](err); ok {
-		s = &StatusError{Status: e.HTTPStatusCode, Message: stream.ErrorMessage(e.Body)}
+		s = &spec.StatusError{Status: e.HTTPStatusCode, Message: stream.ErrorMessage(e.Body)}
 	} else if e, ok := errors.AsType[*openai.APIError](err); ok {
-		s = &StatusError{Status: e.HTTPStatusCode, Message: e.Message}
+		s = &spec.StatusError{Status: e.HTTPStatusCode, Message: e.Message}
 	}
 	if s == nil || s.Status < 400 {
 		return nil

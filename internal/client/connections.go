@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/streamslo/streamslo/internal/address"
 )
 
 const (
@@ -135,7 +137,7 @@ func (c *HTTP) Preconnect(ctx context.Context, n int) {
 	if limit := cs.transport.MaxConnsPerHost; limit > 0 {
 		n = min(n, limit)
 	}
-	addr := HostPort(u)
+	addr := address.HostPort(u)
 	ctx, cancel := context.WithTimeout(ctx, openingLimit)
 	defer cancel()
 	var dialers sync.WaitGroup
@@ -152,11 +154,6 @@ func (c *HTTP) Preconnect(ctx context.Context, n int) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.expiry = time.AfterFunc(spareLife, cs.dropSpare)
-}
-
-// HostPort is the address that u names.
-func HostPort(u *url.URL) string {
-	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
 }
 
 func (cs *connections) proxied(u *url.URL) bool {

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // headerChoices returns the headers of every request. If the key goes in several, the forms with one alone follow.
@@ -55,7 +57,7 @@ func setKey(h http.Header, name, key string) {
 var tooManyKeys = regexp.MustCompile(`(?i)\b(both|multiple|(only|exactly|more than) one)\b.*(auth|key|credential)|(auth|key|credential).*\bnot both\b`)
 
 // refusedHeaders reports whether the server turned down this choice of headers, and the next one should be tried.
-func (c *HTTP) refusedHeaders(choice int32, e *StatusError) bool {
+func (c *HTTP) refusedHeaders(choice int32, e *spec.StatusError) bool {
 	refused := e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden
 	if choice == 0 {
 		refused = (refused || e.Status == http.StatusBadRequest && strings.Contains(strings.ToLower(e.Message), "x-api-key")) && tooManyKeys.MatchString(e.Message)

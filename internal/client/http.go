@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // The two names of chat's length limit.
@@ -31,7 +32,7 @@ type Config struct {
 	HTTP         *http.Client // may be nil
 	// Route, if set, is where a service's own API is below URL, and EncodeRoute makes its bodies.
 	Route       *url.URL
-	EncodeRoute func(*Request) ([]byte, error)
+	EncodeRoute func(spec.Call) ([]byte, error)
 	// Redial allows a request to be sent again when its reused connection proves dead.
 	Redial bool
 }
@@ -83,7 +84,7 @@ func (c *HTTP) Encode(r *Request) (b Body, err error) {
 	}
 	if c.cfg.Route != nil {
 		b = Body{request: r.forUser(c.cfg.Model), url: c.target}
-		if b.JSON, err = c.cfg.EncodeRoute(b.request); err != nil {
+		if b.JSON, err = c.cfg.EncodeRoute(b.request.call(func(spec.Token) {})); err != nil {
 			return b, fmt.Errorf("Route.Encode: %w", err)
 		}
 		return b, CheckHeader("Call.Header", b.request.Header)

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const (
@@ -18,13 +20,13 @@ const (
 	maxProbeBytes = 32 << 20
 )
 
-// Get fetches url. The endpoint's key and headers go only to its own host.
+// Get fetches url. The endpoint's key and headers go only to its own host. Its error may hold the server's raw message.
 func (c *HTTP) Get(ctx context.Context, url string) ([]byte, error) {
 	for {
 		choice := c.headerChoice.Load()
 		body, err := c.get(ctx, url, choice)
 		// Only the refusal of two keys tells anything: a server may guard its pages otherwise than its model.
-		if status, ok := errors.AsType[*StatusError](err); !ok || choice > 0 || !c.refusedHeaders(choice, status) {
+		if status, ok := errors.AsType[*spec.StatusError](err); !ok || choice > 0 || !c.refusedHeaders(choice, status) {
 			return body, err
 		}
 	}
@@ -77,14 +79,14 @@ var loading = regexp.MustCompile(`(?i)\b(loading|starting|initiali[sz]ing|warmin
 // Probe asks for the server's models and health.
 func (c *HTTP) Probe(ctx context.Context) (s Status) {
 	notReady := func(err error) bool {
-		e, ok := errors.AsType[*StatusError](err)
+		e, ok := errors.AsType[*spec.StatusError](err)
 		if ok && e.Status == http.StatusServiceUnavailable && loading.MatchString(e.Message) {
 			s.Loading = e.Message
 		}
 		return s.Loading != ""
 	}
 	body, err := c.Get(ctx, c.resolve("/models", ""))
-	status, answered := errors.AsType[*StatusError](err)
+	status, answered := errors.AsType[*spec.StatusError](err)
 	s.Refused = err != nil && (!answered || status.Status == http.StatusUnauthorized || status.Status == http.StatusForbidden)
 	if s.Refused || notReady(err) {
 		return s

@@ -16,6 +16,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // A Relay is a service's own request, to be passed on to the endpoint.
@@ -55,7 +56,7 @@ func (c *HTTP) Relay(stop context.Context, w http.ResponseWriter, r *http.Reques
 	defer resp.Body.Close()
 	maps.Copy(w.Header(), withoutHopHeaders(resp.Header))
 	if resp.StatusCode/100 != 2 {
-		o.refuse(&StatusError{Status: resp.StatusCode})
+		o.refuse(&spec.StatusError{Status: resp.StatusCode})
 	}
 	if o.Failure != nil || call.API == nil {
 		call.API = nil

@@ -15,8 +15,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const (
@@ -202,8 +204,8 @@ func withoutURL(err error) error {
 	return err
 }
 
-func readStatus(resp *http.Response, pathHint string) *StatusError {
-	f := &StatusError{Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
+func readStatus(resp *http.Response, pathHint string) *spec.StatusError {
+	f := &spec.StatusError{Status: resp.StatusCode, RetryAfter: retryAfter(resp.Header)}
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, MaxErrorBytes+1)) // the status is the failure, however the body ends
 	f.Message = stream.ErrorMessage(body)
 	if len(body) > MaxErrorBytes {
@@ -244,7 +246,7 @@ func (c *HTTP) refusedLimit(sent Body, f *metrics.Failure) bool {
 		return false
 	}
 	if c.cfg.LimitField != "" || sent.renamedLimit {
-		f.Message = "(see Endpoint.LimitField, or PERFTEST_LIMIT_FIELD) " + f.Message
+		f.Message = fmt.Sprintf("(see %v) %s", setting.LimitName, f.Message)
 		return false
 	}
 	c.resent[RefusedLimit].Store(true)

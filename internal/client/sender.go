@@ -4,7 +4,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // A Sender is a way to reach a model: [HTTP] or [Backend]. It is safe for concurrent use.
@@ -50,6 +50,10 @@ func (r *Request) forUser(model string) *Request {
 	return &own
 }
 
+func (r *Request) call(emit func(spec.Token)) spec.Call {
+	return spec.Call{Chat: r.Chat, Emit: emit, Conversation: r.Conversation, Turn: r.Turn, Part: r.Part, Header: r.Header}
+}
+
 // A Body is an encoded request.
 type Body struct {
 	JSON []byte
@@ -84,18 +88,8 @@ func (c *Call) hangsUp(events int, size stream.Size) bool {
 	return c.HangUpAfter > 0 && events >= c.HangUpAfter || c.MaxTokens > 0 && max(events, size.MinTokens()) >= c.MaxTokens
 }
 
-// A StatusError is a request that was refused with an HTTP status.
-type StatusError struct {
-	Status     int
-	RetryAfter time.Duration
-	Message    string
-}
-
-// Error keeps the server's text out, as a caller might not expect secrets here.
-func (e *StatusError) Error() string { return fmt.Sprintf("status %d", e.Status) }
-
 // refuse fails o with a status.
-func (o *Outcome) refuse(e *StatusError) {
+func (o *Outcome) refuse(e *spec.StatusError) {
 	o.Failure = &metrics.Failure{Kind: metrics.FailureStatus, Status: e.Status, RetryAfter: e.RetryAfter, Message: e.Message}
 	if e.Status == http.StatusTooManyRequests {
 		o.Failure.Kind = metrics.FailureRateLimited

@@ -127,7 +127,8 @@ func (t *Tokenizer) post(ctx context.Context, path string, header http.Header, a
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
 		status := readStatus(resp, "")
-		return reply, fmt.Errorf("%w: %s", status, strings.TrimPrefix(status.Message, "POST "+req.URL.EscapedPath()+": "))
+		status.Message = strings.TrimPrefix(status.Message, "POST "+req.URL.EscapedPath()+": ")
+		return reply, status
 	}
 	if body, err = io.ReadAll(io.LimitReader(resp.Body, maxProbeBytes)); err == nil && json.Unmarshal(body, &reply) != nil {
 		err = errors.New("the reply is not a tokenizer's")

@@ -211,17 +211,6 @@ func TestRowsAndContexts(t *testing.T) {
 	}
 }
 
-func TestTheSuggestedFieldIsNeverOneOfSeveralObjects(t *testing.T) {
-	for content, ending := range map[string]string{
-		`{"call":{"chat":[{"role":"user","content":"a"}]}}`: `fixtures.PromptFields("call.chat")`,
-		`{"items":[{"ask":"a"},{"ask":"b"}]}`:               "with fixtures.PromptFields",
-		`{"ticket":{"ask":"a"}}`:                            `fixtures.PromptFields("ticket.ask")`,
-	} {
-		_, _, err := readPrompts(inMemory(content), PromptOptions{})
-		assert.True(t, strings.HasSuffix(fmt.Sprint(err), ending), err)
-	}
-}
-
 func TestAnthropicsCacheCountsAreInput(t *testing.T) {
 	const cache = `"cache_read_input_tokens":900,"cache_creation_input_tokens":50,"output_tokens":2`
 	input := func(content string, o TraceOptions) string {

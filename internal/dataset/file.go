@@ -14,6 +14,8 @@ import (
 	"io/fs"
 	"os"
 	"strconv"
+
+	"github.com/streamslo/streamslo/internal/text"
 )
 
 // headBytes is how much of a file decides its format.
@@ -130,7 +132,7 @@ func (s *source) decode(file io.Reader) error {
 	if kind := foreignKind(head); kind != "" {
 		return fmt.Errorf("this is %s: save the data as JSON, JSON Lines or CSV, plain or gzipped once", kind)
 	}
-	s.meter = &meter{r: &newlineReader{r: toUTF8(r, head)}, most: s.limit().size}
+	s.meter = &meter{r: &newlineReader{r: text.Decode(r)}, most: s.limit().size}
 	s.Reader = bufio.NewReaderSize(s.meter, headBytes)
 	return nil
 }

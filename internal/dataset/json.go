@@ -137,6 +137,9 @@ func isComment(line string) bool {
 func (r *jsonReader) unexpected(want string) error {
 	ahead, _ := r.Peek(80)
 	found, _, _ := strings.Cut(string(ahead), "\n")
+	if strings.Contains(found, "\x00") {
+		return r.at(r.line, errNUL)
+	}
 	return r.at(r.line, fmt.Errorf("broken JSON: expected %s, found %s", want, quote(found)))
 }
 

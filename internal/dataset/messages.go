@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 var roles = map[string]string{
@@ -96,7 +98,7 @@ func (r *PromptReader) conversation(list *field, userTurns, whole bool) (Prompt,
 		}
 	}
 	if turns == FirstTurn {
-		r.Notes.addMany("messages left out after the first user turn (fixtures.LastTurn sends them)", last-asked)
+		r.Notes.addMany("messages left out after the first user turn ("+setting.LastTurn.String()+" sends them)", last-asked)
 	}
 	return p, nil
 }

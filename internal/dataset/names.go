@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 // This file holds the names by which fields are recognized. They are folded (see fold), and a dot reaches into
@@ -140,12 +142,12 @@ func foldPath(name string) string {
 
 // A column is a value that a reader looks for: under the name that an option gave, or else under its usual names.
 type column struct {
-	option string // the function of package fixtures that names it
+	option setting.Name // what names it
 	given  string
 	names  []string
 }
 
-func newColumn(option, given string, usual []string) column {
+func newColumn(option setting.Name, given string, usual []string) column {
 	if given != "" {
 		usual = []string{foldPath(given)}
 	}
@@ -178,14 +180,14 @@ type schema struct {
 
 func newSchema(p PromptOptions, t TraceOptions) *schema {
 	s := &schema{
-		time:   newColumn("TimeColumn", t.TimeColumn, timeNames),
-		input:  newColumn("InputColumn", t.InputColumn, inputNames),
-		output: newColumn("OutputColumn", t.OutputColumn, outputNames),
-		system: newColumn("SystemField", p.SystemField, systemNames),
-		limit:  newColumn("LimitField", p.LimitField, limitNames),
+		time:   newColumn(setting.TimeColumn, t.TimeColumn, timeNames),
+		input:  newColumn(setting.InputColumn, t.InputColumn, inputNames),
+		output: newColumn(setting.OutputColumn, t.OutputColumn, outputNames),
+		system: newColumn(setting.SystemField, p.SystemField, systemNames),
+		limit:  newColumn(setting.LimitField, p.LimitField, limitNames),
 	}
 	for _, name := range p.Fields {
-		s.prompt = append(s.prompt, newColumn("PromptFields", name, nil))
+		s.prompt = append(s.prompt, newColumn(setting.PromptFields, name, nil))
 	}
 	return s
 }

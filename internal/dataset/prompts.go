@@ -135,5 +135,5 @@ func (r *PromptReader) markSeen(record, request fields) {
 }
 
 func (c column) notFound(labels string) error {
-	return fmt.Errorf("found %s, but not %s: give fixtures.%s one of those", labels, quote(c.given), c.option)
+	return fmt.Errorf("found %s, but not %s: give %v one of those", labels, quote(c.given), c.option)
 }

@@ -3,19 +3,21 @@ package dataset
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 // defaultBlock is the number of tokens that one of Mooncake's hash_ids stands for.
 const defaultBlock = 512
 
-var errPromptsNotTrace = errors.New("this is not a trace, which has a time and two sizes for each request: read a file of prompts with fixtures.Prompts")
+func errPromptsNotTrace() error {
+	return fmt.Errorf("this is not a trace, which has a time and two sizes for each request: read a file of prompts with %v", setting.Prompts)
+}
 
 // checkTraceColumns returns an error that names the option for each column that a record lacks.
 func (s *schema) checkTraceColumns(fs fields) error {
@@ -26,14 +28,14 @@ func (s *schema) checkTraceColumns(fs fields) error {
 		case c.given != "":
 			return c.notFound(fs.labels())
 		default:
-			missing = append(missing, [...]string{"the time", "the input's tokens", "the output's tokens"}[i]+" with fixtures."+c.option)
+			missing = append(missing, [...]string{"the time", "the input's tokens", "the output's tokens"}[i]+" with "+c.option.String())
 		}
 	}
 	switch {
 	case missing == nil:
 		return nil
 	case len(missing) > 1 && (s.hasPrompt(fs) || fs.has(batchNames...)):
-		return fmt.Errorf("%w, or name %s", errPromptsNotTrace, strings.Join(missing, ", and "))
+		return fmt.Errorf("%w, or name %s", errPromptsNotTrace(), strings.Join(missing, ", and "))
 	}
 	return fmt.Errorf("found %s, which lack a usual name for a column of a trace: name %s", fs.labels(), strings.Join(missing, ", and "))
 }
@@ -59,7 +61,7 @@ func newRowReader(s *source, st *style, o TraceOptions, notes *Notes) *rowReader
 		schema:      s.schema,
 		clock:       clock{style: st, unit: o.TimeUnit, notes: notes},
 		chosenBlock: o.BlockSize,
-		partColumn:  newColumn("PartColumn", o.PartColumn, partNames),
+		partColumn:  newColumn(setting.PartColumn, o.PartColumn, partNames),
 		parts:       map[string]string{},
 		maxParts:    s.limit().parts,
 	}
@@ -121,7 +123,8 @@ func (r *rowReader) timeAndSizes(fs fields) (row Row, err error) {
 	if row.Output, outKnown, err = r.size(out, &r.schema.output); err != nil {
 		return Row{}, err
 	}
-	if r.sawSizes = true; !inKnown || !outKnown {
+	r.sawSizes = true
+	if !inKnown || !outKnown {
 		return Row{}, noCount
 	}
 	if row.Input, err = r.withCache(fs, in, row.Input); err != nil {
@@ -131,7 +134,8 @@ func (r *rowReader) timeAndSizes(fs fields) (row Row, err error) {
 		r.clock.format = formatOf(fs, at, in, row.Input)
 	}
 	ns, err := r.clock.read(at, r.unit)
-	switch row.At = time.Duration(ns); {
+	row.At = time.Duration(ns)
+	switch {
 	case err != nil:
 	case row.Output == 0:
 		err = skip("failed requests (no output tokens)")
@@ -153,7 +157,8 @@ func (r *rowReader) withCache(fs fields, in *field, tokens int) (int, error) {
 		if !f.empty() {
 			n, _, err = r.size(f, &r.schema.input)
 		}
-		if tokens += n; tokens > MaxTokens {
+		tokens += n
+		if tokens > MaxTokens {
 			err = f.errorf("takes the input over the limit of %d tokens: check that the column holds tokens", MaxTokens)
 		}
 		if err != nil {
@@ -171,7 +176,7 @@ func (r *rowReader) size(f *field, c *column) (tokens int, known bool, err error
 	case slices.Contains(noValue, strings.ToLower(strings.TrimSpace(f.scalar()))):
 		return 0, false, nil
 	}
-	return 0, false, fmt.Errorf("%w; if the count is in another column, name that with fixtures.%s", err, c.option)
+	return 0, false, fmt.Errorf("%w; if the count is in another column, name that with %v", err, c.option)
 }
 
 // formatOf goes by a trace's first row. Files are often converted to Mooncake's blocks and milliseconds and keep
@@ -203,7 +208,7 @@ func (r *rowReader) part(fs fields) (string, error) {
 		return known, nil
 	}
 	if len(r.parts) == r.maxParts {
-		return "", f.errorf("is over the limit of %d kinds of traffic: if the column holds something else, name another with fixtures.PartColumn", r.maxParts)
+		return "", f.errorf("is over the limit of %d kinds of traffic: if the column holds something else, name another with %v", r.maxParts, setting.PartColumn)
 	}
 	name = strings.Clone(name)
 	r.parts[name] = name
@@ -216,8 +221,8 @@ func (r *rowReader) blocks(fs fields, input int) ([]uint64, error) {
 	ids, err := blockIDs(fs)
 	if size := r.blockSize(); len(ids) >= 16*blocksIn(input, size) {
 		return nil, fmt.Errorf(`"hash_ids" has %d ids for %d tokens, too many for blocks of %d tokens: `+
-			"give their size, as in fixtures.BlockSize(%d), and also pass fixtures.TimeUnit unless the file has %v",
-			len(ids), input, size, likelyBlock(input, len(ids)), &r.clock)
+			"give their size with %v, and also pass %v unless the file has %v",
+			len(ids), input, size, setting.BlockSize, setting.TimeUnit, &r.clock)
 	}
 	return ids, err
 }
@@ -252,8 +257,3 @@ func blockID(s string) (uint64, bool) {
 }
 
 func blocksIn(tokens, size int) int { return (tokens + size - 1) / size }
-
-// likelyBlock returns the power of two that cuts the tokens into the nearest number of blocks.
-func likelyBlock(tokens, blocks int) int {
-	return 1 << max(0, int(math.Round(math.Log2(float64(max(tokens, 1))/float64(blocks)))))
-}

@@ -46,7 +46,7 @@ func (r *PromptReader) lengthLimit(fs fields, sh shape) (int, error) {
 func (r *PromptReader) settings(chat *openai.ChatCompletionRequest, fs fields) error {
 	for i := range fs {
 		f := &fs[i]
-		into := setting(chat, f.name)
+		into := chatField(chat, f.name)
 		if into == nil || !f.isJSON || f.empty() {
 			continue
 		}
@@ -77,7 +77,7 @@ func (r *PromptReader) settings(chat *openai.ChatCompletionRequest, fs fields) e
 	return nil
 }
 
-func setting(chat *openai.ChatCompletionRequest, name string) any {
+func chatField(chat *openai.ChatCompletionRequest, name string) any {
 	switch name {
 	case "tools":
 		return &chat.Tools

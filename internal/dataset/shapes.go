@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 // prompt turns one record into a request.
@@ -28,7 +30,7 @@ func (r *PromptReader) prompt(record fields) (Prompt, error) {
 		p, err = joinTexts(parts)
 	}
 	if _, skipped := errors.AsType[skip](err); err != nil && !skipped && parts[0].isJSON && r.schema.prompt == nil {
-		return Prompt{}, fmt.Errorf("%w; or %s", err, promptFieldsHint(fs))
+		return Prompt{}, fmt.Errorf("%w; or name the prompt's field with %v", err, setting.PromptFields)
 	} else if err != nil {
 		return Prompt{}, err
 	}
@@ -54,7 +56,7 @@ func (r *PromptReader) request(fs fields) (request fields, whole bool, err error
 	// Requests for embeddings and moderation have an "input" too.
 	if url, _ := fs.find("url"); !url.empty() && body.children.has("input") &&
 		!r.schema.hasMainPrompt(body.children) && !strings.HasSuffix(url.scalar(), "/responses") {
-		return nil, false, fmt.Errorf(`this is a request to %s, not for a reply: to send its text as a prompt, pass fixtures.PromptFields("input")`, quote(url.scalar()))
+		return nil, false, fmt.Errorf(`this is a request to %s, not for a reply: to send its text as a prompt, pass %s`, quote(url.scalar()), setting.PromptFields.With(`"input"`, "input"))
 	}
 	if stop, _ := body.children.find("stopsequences"); stop != nil && (body.name == "params" || body.name == "modelinput") {
 		stop.name = "stop" // Anthropic's name for it
@@ -137,7 +139,8 @@ func joinTexts(parts []*field) (Prompt, error) {
 		if err != nil {
 			return Prompt{}, err
 		}
-		if f.used = true; strings.TrimSpace(text) != "" {
+		f.used = true
+		if strings.TrimSpace(text) != "" {
 			texts = append(texts, text)
 		}
 	}
@@ -184,42 +187,7 @@ func (r *PromptReader) noPrompt(fs fields) error {
 	case r.schema.prompt != nil:
 		return r.schema.prompt[0].notFound(fs.labels())
 	case r.schema.traceColumns(fs) >= 2:
-		return errors.New("this is a trace of times and sizes: read it with fixtures.Trace, or if a field holds the prompt, name it with fixtures.PromptFields")
+		return fmt.Errorf("this is a trace of times and sizes: read it with %v, or if a field holds the prompt, name it with %v", setting.Trace, setting.PromptFields)
 	}
-	return fmt.Errorf(`the record has %s, and no usual name of a prompt such as "prompt" or "messages": %s`, fs.labels(), promptFieldsHint(fs))
-}
-
-// promptFieldsHint gives the record's longest text as the example.
-func promptFieldsHint(fs fields) string {
-	const hint = "name the prompt's field with fixtures.PromptFields"
-	if path, size := longestText(fs); size > 0 {
-		return fmt.Sprintf("%s, as in fixtures.PromptFields(%s)", hint, quote(path))
-	}
-	return hint
-}
-
-// longestText takes a list of messages as one text. It passes over any other list of several objects,
-// since one item would stand for them all.
-func longestText(fs fields) (path string, size int) {
-	for i := range fs {
-		f := &fs[i]
-		var items []fields
-		if f.isArray() {
-			items, _ = f.objects() // none, if it holds anything else
-		}
-		isMessages := len(items) > 0 && !slices.ContainsFunc(items, lacksSpeakerOrContent)
-		if isMessages || f.isString() && !f.empty() {
-			if len(f.raw) > size {
-				path, size = cmp.Or(f.label, f.name), len(f.raw)
-			}
-		} else if inner, n := longestText(f.open()); n > size && len(items) < 2 {
-			path, size = cmp.Or(f.label, f.name)+"."+inner, n
-		}
-	}
-	return path, size
-}
-
-func lacksSpeakerOrContent(message fields) bool {
-	_, err := readRole(message)
-	return err != nil || !message.has(contentNames...)
+	return fmt.Errorf(`the record has %s, and no usual name of a prompt such as "prompt" or "messages": name the prompt's field with %v`, fs.labels(), setting.PromptFields)
 }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 const (
@@ -77,7 +79,7 @@ func (s *source) plainTextHint() string {
 	if s.schema.trace || s.schema.prompt != nil {
 		return ""
 	}
-	return ", or pass fixtures.PlainText() if each line is a prompt"
+	return ", or pass " + setting.PlainText.With("", "") + " if each line is a prompt"
 }
 
 // records finds the syntax of the file from its head. Plain text is the last resort, since anything can be read as that.
@@ -130,11 +132,11 @@ func (s *source) records(notes *Notes) (recordReader, error) {
 
 func (s *source) headerOrPrompt(line string, header fields) error {
 	if s.schema.trace {
-		return errPromptsNotTrace
+		return errPromptsNotTrace()
 	}
 	f, _ := header.find(promptNames...)
-	return fmt.Errorf("%s may be a header or a prompt: pass fixtures.PromptFields(%s) if it is a header%s",
-		quote(line), quote(cmp.Or(f, &header[0]).label), s.plainTextHint())
+	name := quote(cmp.Or(f, &header[0]).label)
+	return fmt.Errorf("%s may be a header or a prompt: pass %s if it is a header%s", quote(line), setting.PromptFields.With(name, name), s.plainTextHint())
 }
 
 func (s *source) startsAsJSON(lines []headLine) bool {
@@ -225,9 +227,9 @@ func (r *tableReader) skipHeader(lines []headLine) error {
 
 // checkPlainText refuses a file that was meant as something else.
 func (s *source) checkPlainText(lines []headLine) error {
-	remedy := "name the prompt's column with fixtures.PromptFields"
+	remedy := fmt.Sprint("name the prompt's column with ", setting.PromptFields)
 	if s.schema.trace {
-		remedy = "name its columns with fixtures.TimeColumn, fixtures.InputColumn and fixtures.OutputColumn"
+		remedy = fmt.Sprintf("name its columns with %v, %v and %v", setting.TimeColumn, setting.InputColumn, setting.OutputColumn)
 	}
 	first := lines[0]
 	for _, l := range lines[:len(lines)-1] { // the last may be cut inside a character

@@ -8,14 +8,15 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 // zoneName is what Go, JavaScript and Java write after an offset. It adds nothing to it.
 const zoneName = `(?: [a-z]{3,5}| [-+]\d\d(?:\d\d)?| \([a-z ]+\)|\[[\w/+-]+\])?`
 
 var (
-	errNotTime = errors.New("is not a time: write it as in 2024-05-12 18:17:03.250, with an offset such as +02:00 if it is not UTC, or as a number; if the time is in another column, name that with fixtures.TimeColumn")
-	errNoUnit  = errors.New(`is a number with no unit: give the unit with fixtures.TimeUnit, as in fixtures.TimeUnit(time.Second) if it counts seconds`)
+	errNotTime = errors.New("is not a time: write it as in 2024-05-12 18:17:03.250, with an offset such as +02:00 if it is not UTC, or as a number")
 	errFarTime = errors.New("is too far from zero, or from the year 1970: check the value and its unit")
 
 	// The groups are the date, hour, minute, second, fraction, half of the day, and the offset's sign, hours and minutes.
@@ -61,6 +62,9 @@ func (c *clock) read(f *field, stated time.Duration) (int64, error) {
 	at, err := c.parse(f, stated)
 	if err == nil && c.sawNumber && c.sawDate {
 		err = errors.New("is not written like the times above it: use dates throughout, or numbers throughout")
+	}
+	if errors.Is(err, errNotTime) {
+		err = fmt.Errorf("%w; if the time is in another column, name that with %v", err, setting.TimeColumn)
 	}
 	if err != nil {
 		return 0, f.errorf("%w", err)
@@ -109,14 +113,14 @@ func (c *clock) scale(n decimal, stated time.Duration) (int64, error) {
 	if unit == 0 {
 		unix := unixUnit(n.float())
 		if unit = cmp.Or(c.format.unit, unix); c.sawUnit == 0 && unix != 0 && unix != unit {
-			return 0, fmt.Errorf("looks like a Unix time in units of %v, but this format counts in units of %v: pass fixtures.TimeUnit to say which", unix, unit)
+			return 0, fmt.Errorf("looks like a Unix time in units of %v, but this format counts in units of %v: pass %v to say which", unix, unit, setting.TimeUnit)
 		}
 		if c.format.whole && !n.isWhole() && unix != unit {
-			return 0, fmt.Errorf("has a fraction, so it may be in seconds, though %s counts whole units of %v: pass fixtures.TimeUnit to say which", c.format.name, unit)
+			return 0, fmt.Errorf("has a fraction, so it may be in seconds, though %s counts whole units of %v: pass %v to say which", c.format.name, unit, setting.TimeUnit)
 		}
 	}
 	if unit == 0 {
-		return 0, errNoUnit
+		return 0, fmt.Errorf("is a number with no unit: give the unit, as in %s if it counts seconds", setting.TimeUnit.With("time.Second", "1s"))
 	}
 	if c.sawUnit != 0 && c.sawUnit != unit {
 		return 0, fmt.Errorf("is in units of %v, and the times above it in units of %v: use one unit throughout", unit, c.sawUnit)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 // A Row is one request of a trace.
@@ -82,7 +84,7 @@ func ReadTrace(f File, o TraceOptions) (*Trace, error) {
 			row.At = time.Duration(at)
 		}
 		if len(row.Blocks) > blocksIn(row.Input, t.BlockSize) {
-			t.Notes.add("requests with more hash_ids than their input has blocks (if the blocks are smaller, pass fixtures.BlockSize)")
+			t.Notes.add("requests with more hash_ids than their input has blocks (if the blocks are smaller, pass " + setting.BlockSize.String() + ")")
 		}
 		if o.Context > 0 && row.Input+row.Output > o.Context {
 			t.Notes.add(fmt.Sprintf("requests clipped to %d tokens", o.Context))
@@ -124,7 +126,7 @@ func (p *tracePass) read() error {
 	}
 	switch r := records.(type) {
 	case *lineReader:
-		return s.at(s.line, errPromptsNotTrace)
+		return s.at(s.line, errPromptsNotTrace())
 	case *tableReader:
 		if err := schema.checkTraceColumns(r.header); err != nil {
 			return s.at(r.headerLine, err)
@@ -186,7 +188,7 @@ func (p *tracePass) checkLength(rows *rowReader) error {
 }
 
 func (p *tracePass) tooManyRows() error {
-	return fmt.Errorf("the trace has more than the limit of %d requests: take a part of it with fixtures.Window", p.file.limit().rows)
+	return fmt.Errorf("the trace has more than the limit of %d requests: take a part of it with %v", p.file.limit().rows, setting.Window)
 }
 
 // add keeps, skips or only counts the row of one record.

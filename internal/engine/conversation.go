@@ -15,8 +15,10 @@ import (
 	"github.com/streamslo/streamslo/internal/load"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/seed"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const (
@@ -32,12 +34,12 @@ const (
 // A conversation draws requests from the workload and sends them, one turn after another.
 type conversation struct {
 	run    *Run
-	draw   Draw
+	draw   spec.Draw
 	turns  int
 	tagged bool
 
 	// The prepared turn.
-	request     Request
+	request     spec.Request
 	chat        openai.ChatCompletionRequest // as sent: request.Chat with the tag
 	body        client.Body
 	reservation budget.Reservation
@@ -48,7 +50,7 @@ func (r *Run) openConversation(index int, warmup bool) load.Conversation {
 	if !warmup {
 		index += r.plan.Prompts.FirstIndex
 	}
-	c := &conversation{run: r, draw: Draw{Index: index, Warmup: warmup, Seed: r.plan.Scenario.Seed, Salt: r.plan.Prompts.Salt}}
+	c := &conversation{run: r, draw: spec.Draw{Index: index, Warmup: warmup, Seed: r.plan.Scenario.Seed, Salt: r.plan.Prompts.Salt}}
 	if !c.Prepare() {
 		return nil
 	}
@@ -63,21 +65,30 @@ func (c *conversation) Turns() int { return c.turns }
 func (c *conversation) Prepare() bool {
 	err := c.prepare()
 	if err != nil {
-		c.run.halt(metrics.IncompleteBadInput, fmt.Errorf("Scenario.Workload: %w", err))
+		c.run.halt(metrics.IncompleteBadInput, workloadError(err))
 	}
 	return err == nil
 }
 
 func (c *conversation) prepare() (err error) {
 	plan := &c.run.plan
-	if c.request, err = plan.Scenario.Workload(c.draw); err != nil {
+	if c.request, err = plan.Scenario.Workload.Next(c.draw); err != nil {
 		return err
 	}
-	if err := c.request.validate(); err != nil {
+	switch err := validate(&c.request); {
+	case err != nil:
 		return err
+	case plan.NoModel != nil && cmp.Or(c.request.Model, c.request.Chat.Model) == "":
+		return plan.NoModel
+	case plan.Scenario.StopWhenDecided && c.request.Turns > 1:
+		return fmt.Errorf("%v would judge conversations by their short first turns: drop it", setting.StopWhenDecided)
 	}
-	if c.askedInput = c.request.InputTokens; c.askedInput == 0 {
-		c.askedInput = c.request.Words()
+	if plan.sizer != nil && c.draw.Turn == 0 { // later turns must keep the first one's text
+		c.request.Chat.Messages, _ = plan.sizer.fit(&c.request)
+	}
+	c.askedInput = c.request.InputTokens
+	if c.askedInput == 0 {
+		c.askedInput = Words(&c.request)
 	}
 	if c.draw.Turn == 0 { // later turns must keep the first one's prefix
 		c.tagged = plan.Prompts.Tag != "" && (plan.Prompts.TagAll || c.request.InputTokens == 0)
@@ -218,4 +229,8 @@ func (c *conversation) charge(hold budget.Hold, q *metrics.Request, o *client.Ou
 		c.run.halt(metrics.IncompleteGenerator, fmt.Errorf("the generator, not the server, ran out of file descriptors or ports (%s): "+
 			"raise ulimit -n or the port range, lower the load, or shard the run", q.Failure.Message))
 	}
+}
+
+func workloadError(err error) error {
+	return fmt.Errorf("%s%w", setting.Either("Scenario.Workload: ", ""), err)
 }

@@ -3,16 +3,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
 
-	openai "github.com/sashabaranov/go-openai"
-
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/load"
-	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -29,11 +27,12 @@ type Plan struct {
 	CountTokens func(string) int
 	// Redact removes secrets from a failure's message.
 	Redact func(string) string
-	// BeforeStart, if set, is called between the warm-up and the measured requests.
-	// If it returns a time, measuring starts then.
-	BeforeStart func(context.Context) (time.Time, error)
-	// OnStart, if set, is told the run's time zero just before it comes. It must return at once.
-	OnStart func(zero time.Time)
+	// NoModel, if set, is why a request that names no model cannot be sent.
+	NoModel error
+	// StartAt, if set, is called after the warm-up, and returns the moment at which to start measuring.
+	StartAt func(context.Context) (time.Time, error)
+
+	sizer *sizer // set by SizeExactly
 }
 
 // Prompts keep one run's prompts out of the prefix cache that another run has filled.
@@ -56,42 +55,12 @@ type Clock struct {
 	Heartbeat func()
 }
 
-// An Observer is told of each request as it ends, and can stop the run from sending more.
-// It is called from many goroutines at once, with no lock held, and before the request's user sends again.
-type Observer interface {
-	Observe(*Finished) (stop bool)
-}
-
-// Finished is a request that has ended. It is valid only during the call of Observe.
-type Finished struct {
-	Request *metrics.Request
-	// Chat is what was asked, and Reply what came.
-	Chat  *openai.ChatCompletionRequest
-	Reply *stream.Reply
-	// Order numbers the requests from 1 as they were sent, warm-up included. It is 0 for one that timed out unsent.
-	Order  int
-	Warmup bool
-	// Model is the request's own, if it overruled the endpoint's.
-	Model string
-	// Sized says that the workload declared the prompt's size.
-	Sized bool
-	// MissedCancel says that its user was to hang up, but the reply ended first.
-	MissedCancel bool
-}
-
-// A Summary is what only the engine knows of a run.
-type Summary struct {
-	Started time.Time
-	Pauses  load.Pauses
-	// Err is the first [StopError] that cut the run short, or nil. An observer's stop or the context's end is not one.
-	Err error
-}
-
 // A Run is one execution of a plan.
 type Run struct {
 	plan      Plan
 	sender    client.Sender
 	observers []Observer
+	recorder  recorder
 	secrets   client.RequestSecrets
 
 	// When sending ends, requests in flight are cut off. When issuing ends, only no more are sent.
@@ -107,9 +76,26 @@ func New(plan Plan, sender client.Sender) *Run { return &Run{plan: plan, sender:
 // InFlight counts the requests that have been sent and have not ended.
 func (r *Run) InFlight() int { return int(r.inFlight.Load()) }
 
-// Execute sends the warm-up and then the measured requests. It returns when all have ended.
-func (r *Run) Execute(ctx context.Context, observers ...Observer) (summary Summary) {
+// Execute sends the warm-up and then the measured requests, and puts them in result. The observers then finish
+// in order. It returns the first reason why the run was cut short, or nil.
+func (r *Run) Execute(ctx context.Context, result *metrics.Result, observers ...Observer) (err error) {
 	r.observers = observers
+	pauses := r.send(ctx, result)
+	r.recorder.fill(result)
+	pauses.Attribute(result)
+	result.Scenario.Workload = WorkloadDigest(result)
+	result.Spend = r.plan.Account.Spent()
+	if stop := r.err.Load(); stop != nil {
+		err = stop
+	}
+	for _, o := range observers {
+		err = cmp.Or(err, o.Finish(ctx, result))
+	}
+	return cmp.Or(err, context.Cause(ctx))
+}
+
+// send returns when every request has ended.
+func (r *Run) send(ctx context.Context, result *metrics.Result) (pauses load.Pauses) {
 	r.sending, r.abort = context.WithCancel(ctx)
 	defer r.abort()
 	r.issuing, r.stopIssuing = context.WithCancel(r.sending)
@@ -126,27 +112,27 @@ func (r *Run) Execute(ctx context.Context, observers ...Observer) (summary Summa
 		r.halt(metrics.IncompleteBadInput, warmup.Run(r.issuing))
 	}
 
-	measured := r.schedule(s.Load, false)
+	measured := r.schedule(s.Shape(), false)
 	measured.Requests, measured.Duration = s.Requests, s.Duration
 	var endWatch func() load.Pauses
 	measured.Begin = func() time.Time {
 		zero := r.start(measured)
-		if summary.Started = zero.Round(0).UTC(); !r.plan.Clock.Virtual && r.issuing.Err() == nil {
+		result.Started = zero.Round(0).UTC()
+		if !r.plan.Clock.Virtual && r.issuing.Err() == nil {
 			endWatch = load.WatchPauses(zero)
 		}
-		if r.plan.OnStart != nil {
-			r.plan.OnStart(zero)
+		for _, o := range r.observers {
+			if s, ok := o.(Starter); ok {
+				s.Start(ctx, zero)
+			}
 		}
 		return zero
 	}
 	r.halt(metrics.IncompleteBadInput, measured.Run(r.issuing))
 	if endWatch != nil {
-		summary.Pauses = endWatch()
+		pauses = endWatch()
 	}
-	if err := r.err.Load(); err != nil {
-		summary.Err = err
-	}
-	return summary
+	return pauses
 }
 
 func (r *Run) schedule(shape load.Shape, warmup bool) load.Plan {
@@ -161,10 +147,15 @@ func (r *Run) schedule(shape load.Shape, warmup bool) load.Plan {
 // start does everything that must not be measured, and returns the run's time zero.
 func (r *Run) start(schedule load.Plan) time.Time {
 	var agreed time.Time
-	if r.plan.BeforeStart != nil && r.issuing.Err() == nil {
+	if r.plan.StartAt != nil && r.issuing.Err() == nil {
 		var err error
-		agreed, err = r.plan.BeforeStart(r.issuing)
-		r.halt(ReasonOf(err), err)
+		agreed, err = r.plan.StartAt(r.issuing)
+		r.halt(metrics.IncompleteShards, err)
+	}
+	for _, o := range r.observers {
+		if p, ok := o.(Preparer); ok && r.issuing.Err() == nil {
+			p.Prepare(r.issuing)
+		}
 	}
 	if r.issuing.Err() != nil || r.plan.Clock.Virtual {
 		return time.Now()
@@ -195,6 +186,7 @@ func (r *Run) halt(reason metrics.IncompleteReason, err error) {
 }
 
 func (r *Run) notify(f *Finished) {
+	r.recorder.add(f)
 	for _, o := range r.observers {
 		if o.Observe(f) {
 			r.stopIssuing()

@@ -7,12 +7,10 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
-
-// MaxMessage is how many bytes of a server's message are kept.
-const MaxMessage = 600
 
 // fill writes what came of a request into its record.
 func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
@@ -64,11 +62,11 @@ func (c *conversation) failure(q *metrics.Request, o *client.Outcome) *metrics.F
 		if n := len(o.Tokens); n > 0 {
 			q.Done = max(q.Done, o.Tokens[n-1])
 		}
-		return &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("no end after %v (Scenario.Timeout) and %s",
-			timeout, text.Count(len(o.Tokens), "token event"))}
+		return &metrics.Failure{Kind: metrics.FailureTimeout, Message: fmt.Sprintf("no end after %v (%v) and %s",
+			timeout, setting.Timeout, text.Count(len(o.Tokens), "token event"))}
 	default:
 		// Secrets go before the final cut, which could leave half of one.
-		f.Message = strings.Clone(text.Cut(c.run.secrets.Safe(c.body.Request(), c.run.plan.Redact(text.Cut(f.Message, 16*MaxMessage))), MaxMessage))
+		f.Message = strings.Clone(text.Cut(c.run.secrets.Safe(c.body.Request(), c.run.plan.Redact(text.Cut(f.Message, 16*text.MaxMessage))), text.MaxMessage))
 		if o.OutOfSockets {
 			f.Kind = metrics.FailureInterrupted
 		}

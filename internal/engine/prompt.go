@@ -2,32 +2,15 @@ package engine
 
 import (
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
-// Draw has the fields of perftest.Draw, which documents them.
-type Draw struct {
-	Index      int
-	Warmup     bool
-	Seed, Salt uint64
-	Turn       int
-	History    []openai.ChatCompletionMessage
-}
-
-// Request has the fields of perftest.Request, which documents them.
-type Request struct {
-	Chat               openai.ChatCompletionRequest
-	Part               string
-	InputTokens, Turns int
-	Model              string
-	Header             http.Header
-}
-
-func (r *Request) validate() error {
+func validate(r *spec.Request) error {
 	switch {
 	case len(r.Chat.Messages) == 0:
 		return errors.New("a request has no messages: set Request.Chat.Messages")
@@ -38,7 +21,7 @@ func (r *Request) validate() error {
 }
 
 // Words counts the words of the prompt.
-func (r *Request) Words() (n int) {
+func Words(r *spec.Request) (n int) {
 	for range strings.FieldsSeq(PromptText(&r.Chat)) {
 		n++
 	}

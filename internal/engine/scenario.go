@@ -10,27 +10,25 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const defaultTimeout = 5 * time.Minute
 
-// Scenario has the fields of perftest.Scenario, which documents them.
-type Scenario struct {
-	Name            string
-	Labels          map[string]string
-	ExactSizes      bool
-	Load            load.Shape
-	Workload        func(Draw) (Request, error)
-	Requests        int
-	Duration        time.Duration
-	StopWhenDecided bool
-	Warmup          int
-	Timeout         time.Duration
-	CancelShare     float64
-	Seed            uint64
-	// Parts are the kinds of traffic that the workload says it has, if it says.
-	Parts []string
+// A Scenario is the user's, with what follows from it.
+type Scenario spec.Scenario
+
+// Shape is the scenario's load.
+func (s Scenario) Shape() load.Shape { return load.Of(s.Load) }
+
+// Parts are the kinds of traffic that the workload says it has, or nil if it does not say.
+func (s Scenario) Parts() []string {
+	if w, ok := s.Workload.(interface{ Parts() []string }); ok {
+		return w.Parts()
+	}
+	return nil
 }
 
 // RequestTimeout is the limit on one request.
@@ -38,7 +36,7 @@ func (s Scenario) RequestTimeout() time.Duration { return cmp.Or(s.Timeout, defa
 
 // MaxRequests is the most that a scenario sends, or 0 if only time limits it.
 func (s Scenario) MaxRequests() int {
-	if listed := len(s.Load.Times); listed > 0 {
+	if listed := len(s.Shape().Times); listed > 0 {
 		return min(listed, cmp.Or(s.Requests, listed))
 	}
 	return s.Requests
@@ -46,39 +44,39 @@ func (s Scenario) MaxRequests() int {
 
 // WarmupUsers is as many users as the load has, or a few for an open loop.
 func (s Scenario) WarmupUsers() int {
-	if s.Load.Closed() {
-		return min(s.Warmup, int(s.Load.Peak()))
+	if s.Shape().Closed() {
+		return min(s.Warmup, int(s.Shape().Peak()))
 	}
-	return min(s.Warmup, 4, cmp.Or(s.Load.Cap, 4))
+	return min(s.Warmup, 4, cmp.Or(s.Shape().Cap, 4))
 }
 
-// Validate reports a mistake, by the name of the field in perftest.Scenario.
+// Validate reports a mistake, by the name of its setting.
 func (s Scenario) Validate() error {
-	if err := s.Load.Validate(s.Requests, s.Duration); err != nil {
+	if err := s.Shape().Validate(s.Requests, s.Duration); err != nil {
 		return err
 	}
 	switch {
 	case s.Workload == nil:
 		return errors.New("Scenario.Workload is not set: give one such as fixtures.Synthetic(100, 300)")
 	case slices.ContainsFunc(slices.Collect(maps.Keys(s.Labels)), func(key string) bool { return strings.TrimSpace(key) == "" }):
-		return errors.New("Scenario.Labels has an empty key: give each label a name, such as gpu")
+		return fmt.Errorf("%v has an empty key: give each label a name, such as gpu", setting.Labels)
 	case s.Warmup < 0 || s.Warmup > load.MaxRequests:
-		return fmt.Errorf("Scenario.Warmup is %d: give 0 to %d requests", s.Warmup, load.MaxRequests)
+		return fmt.Errorf("%v is %d: give 0 to %d requests", setting.Warmup, s.Warmup, load.MaxRequests)
 	case s.Timeout < 0 || s.Timeout > load.MaxSpan:
-		return fmt.Errorf("Scenario.Timeout is %v: give up to a year, or 0 for %v", s.Timeout, defaultTimeout)
+		return fmt.Errorf("%v is %v: give up to a year, or 0 for %v", setting.Timeout, s.Timeout, defaultTimeout)
 	case !(s.CancelShare >= 0 && s.CancelShare <= 1):
 		return fmt.Errorf("Scenario.CancelShare is %v: give a share from 0 to 1, such as 0.1", s.CancelShare)
 	case s.StopWhenDecided && s.Requests == 0:
-		return errors.New("Scenario.StopWhenDecided needs a ceiling: set Scenario.Requests")
-	case s.StopWhenDecided && (s.Load.Staged || s.Load.Listed):
-		return errors.New("Scenario.StopWhenDecided would judge a changing load by its start: use it with Users, Rate, Poisson or Bursty")
+		return fmt.Errorf("%v needs a ceiling: set %v", setting.StopWhenDecided, setting.Requests)
+	case s.StopWhenDecided && (s.Shape().Staged || s.Shape().Listed):
+		return fmt.Errorf("%v would judge a changing load by its start: use it with a steady number of users or a steady rate", setting.StopWhenDecided)
 	}
 	return nil
 }
 
 // Describe returns what a Result keeps of the scenario.
 func (s Scenario) Describe() metrics.Scenario {
-	shape := s.Load
+	shape := s.Shape()
 	d := metrics.Scenario{
 		Name: s.Name, Load: shape.String(), Stages: shape.StageNames(),
 		Requests: s.Requests, Duration: s.Duration, Warmup: s.Warmup, Timeout: s.RequestTimeout(),

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,9 @@ import (
 	openai "github.com/sashabaranov/go-openai"
 
 	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/setting"
+	"github.com/streamslo/streamslo/internal/text"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const (
@@ -29,7 +33,7 @@ const (
 type CountFunc func(*client.Request) (int, error)
 
 // A counter is a CountFunc for a request as the workload makes it.
-type counter func(Request) (int, error)
+type counter func(spec.Request) (int, error)
 
 // WordSizes holds how many tokens each word adds to a prompt. Runs on one server can share it.
 type WordSizes map[string]int
@@ -43,10 +47,10 @@ type sizer struct {
 	filler string // a word of one token
 }
 
-// SizeExactly makes the plan's workload give each prompt that declares a size exactly that many tokens.
+// SizeExactly makes the plan give each prompt that declares a size exactly that many tokens.
 // It calls count only before it returns. A prompt that it cannot size is sent as it is.
 func (p *Plan) SizeExactly(words WordSizes, count CountFunc) error {
-	asSent := func(r Request) (int, error) {
+	asSent := func(r spec.Request) (int, error) {
 		if p.Prompts.TagAll {
 			r.Chat.Messages = withTag(p.Prompts.Tag, r.Chat.Messages)
 		}
@@ -63,14 +67,7 @@ func (p *Plan) SizeExactly(words WordSizes, count CountFunc) error {
 	if err := s.check(seen.examples, asSent); err != nil {
 		return err
 	}
-	workload := p.Scenario.Workload
-	p.Scenario.Workload = func(d Draw) (Request, error) {
-		r, err := workload(d)
-		if err == nil && d.Turn == 0 { // later turns must keep the first one's text
-			r.Chat.Messages, _ = s.fit(&r)
-		}
-		return r, err
-	}
+	p.sizer = s
 	return nil
 }
 
@@ -78,28 +75,28 @@ func (p *Plan) SizeExactly(words WordSizes, count CountFunc) error {
 type survey struct {
 	words map[string]bool
 	// frames has a request of each shape, and examples the first few requests and the largest.
-	frames   map[string]Request
-	examples []Request
+	frames   map[string]spec.Request
+	examples []spec.Request
 }
 
 func (p *Plan) survey() (survey, error) {
-	seen := survey{words: map[string]bool{leadWord: true, "a": true}, frames: map[string]Request{}}
-	var largest Request
+	seen := survey{words: map[string]bool{leadWord: true, "a": true}, frames: map[string]spec.Request{}}
+	var largest spec.Request
 	s, total := p.Scenario, 0
 	for n := 0; total < mostWords && (n < enoughDraws || total > 0 && total < enoughWords && n < enoughWords); n++ {
-		d := Draw{Index: p.Prompts.FirstIndex + n, Seed: s.Seed, Salt: p.Prompts.Salt}
+		d := spec.Draw{Index: p.Prompts.FirstIndex + n, Seed: s.Seed, Salt: p.Prompts.Salt}
 		if planned := s.MaxRequests(); planned > 0 && n >= planned {
 			if d.Index, d.Warmup = n-planned, true; d.Index >= s.Warmup {
 				break
 			}
 		}
-		r, err := s.Workload(d)
+		r, err := s.Workload.Next(d)
 		if err != nil && n == 0 {
-			return seen, fmt.Errorf("Scenario.Workload: %w", err)
+			return seen, workloadError(err)
 		} else if err != nil {
 			break // the run will say so, if it gets this far
 		}
-		if !r.sizable() {
+		if !sizable(&r) {
 			continue
 		}
 		for word := range strings.FieldsSeq(PromptText(&r.Chat)) {
@@ -108,31 +105,31 @@ func (p *Plan) survey() (survey, error) {
 			}
 		}
 		if len(seen.words) > mostDistinctWords {
-			return seen, fmt.Errorf("the workload has over %d different words: use synthetic prompts, such as those of fixtures.Synthetic", mostDistinctWords)
+			return seen, fmt.Errorf("the workload has over %d different words: use synthetic prompts", mostDistinctWords)
 		}
-		if seen.frames[r.shape()] = r; len(seen.examples) < promptsChecked {
+		if seen.frames[shape(&r)] = r; len(seen.examples) < promptsChecked {
 			seen.examples = append(seen.examples, r)
 		} else if r.InputTokens > largest.InputTokens {
 			largest = r
 		}
 	}
 	if len(seen.examples) == 0 {
-		return seen, errors.New("no prompt of the workload has a size to reach: drop it, or use synthetic prompts, such as those of fixtures.Synthetic")
+		return seen, errors.New("no prompt of the workload has a size to reach: drop it, or use synthetic prompts")
 	}
-	if largest.sizable() {
+	if sizable(&largest) {
 		seen.examples = append(seen.examples, largest)
 	}
 	return seen, nil
 }
 
 // sizable reports whether r declares a size and is plain text.
-func (r *Request) sizable() bool {
+func sizable(r *spec.Request) bool {
 	return r.InputTokens > 0 && len(r.Chat.Messages) > 0 &&
 		!slices.ContainsFunc(r.Chat.Messages, func(m openai.ChatCompletionMessage) bool { return len(m.MultiContent)+len(m.ToolCalls) > 0 })
 }
 
 // shape is the same for requests to which a chat template adds the same.
-func (r *Request) shape() string {
+func shape(r *spec.Request) string {
 	key := r.Model + " " + r.Chat.ReasoningEffort
 	for _, m := range r.Chat.Messages {
 		key += " " + m.Role
@@ -146,7 +143,7 @@ func (r *Request) shape() string {
 }
 
 // frame is r with only leadWord in each message, and then the given words in the last.
-func (r *Request) frame(words ...string) Request {
+func frame(r *spec.Request, words ...string) spec.Request {
 	framed := *r
 	chat := &framed.Chat
 	chat.Messages = slices.Clone(chat.Messages)
@@ -158,16 +155,16 @@ func (r *Request) frame(words ...string) Request {
 }
 
 func (s *sizer) learn(seen survey, count counter) (err error) {
-	for _, shape := range slices.Sorted(maps.Keys(seen.frames)) {
-		r := seen.frames[shape]
-		if s.frames[shape], err = count(r.frame()); err != nil {
+	for _, key := range slices.Sorted(maps.Keys(seen.frames)) {
+		r := seen.frames[key]
+		if s.frames[key], err = count(frame(&r)); err != nil {
 			return err
 		}
 	}
 	r := &seen.examples[0]
 	size := func(words []string) (int, error) {
-		n, err := count(r.frame(words...))
-		return n - s.frames[r.shape()], err
+		n, err := count(frame(r, words...))
+		return n - s.frames[shape(r)], err
 	}
 	all := slices.Sorted(maps.Keys(seen.words))
 	for words := range slices.Chunk(slices.DeleteFunc(slices.Clone(all), func(word string) bool { return s.words[word] > 0 }), wordsPerCall) {
@@ -212,7 +209,7 @@ func (s *sizer) divide(words []string, total int, size func([]string) (int, erro
 }
 
 // check holds some real prompts against the server's count.
-func (s *sizer) check(examples []Request, count counter) error {
+func (s *sizer) check(examples []spec.Request, count counter) error {
 	sized := false
 	for _, r := range examples {
 		var ok bool
@@ -228,19 +225,19 @@ func (s *sizer) check(examples []Request, count counter) error {
 	}
 	if r := examples[0]; !sized {
 		return fmt.Errorf("prompts of %d tokens are too short to be unique, as the server's chat template and first word take %d: ask for longer ones",
-			r.InputTokens, s.frames[r.shape()])
+			r.InputTokens, s.frames[shape(&r)])
 	}
 	return nil
 }
 
 // fit returns r's messages at its size, or else as they are. Each but the last gets a token for each of its
 // words, whatever follows it, so that a shared prefix stays shared. The last one makes room for the template.
-func (s *sizer) fit(r *Request) (messages []openai.ChatCompletionMessage, ok bool) {
-	frame, known := s.frames[r.shape()]
-	if !known || !r.sizable() {
+func (s *sizer) fit(r *spec.Request) (messages []openai.ChatCompletionMessage, ok bool) {
+	template, known := s.frames[shape(r)]
+	if !known || !sizable(r) {
 		return r.Chat.Messages, false
 	}
-	messages, left := slices.Clone(r.Chat.Messages), r.InputTokens-frame
+	messages, left := slices.Clone(r.Chat.Messages), r.InputTokens-template
 	for i := range messages {
 		words := strings.Fields(messages[i].Content)
 		size := left
@@ -271,4 +268,22 @@ func (s *sizer) text(words []string, size int) (string, bool) {
 		return "", false
 	}
 	return strings.Join(slices.Concat([]string{leadWord}, words[:n], slices.Repeat([]string{s.filler}, size)), " "), true
+}
+
+// SizeOn is SizeExactly with the tokenizer of a server. If ctx ends it returns nil, and the run is then cut short.
+func (p *Plan) SizeOn(ctx context.Context, server *client.HTTP, words WordSizes) error {
+	tokenizer := client.NewTokenizer(server)
+	defer tokenizer.Close()
+	err := p.SizeExactly(words, func(r *client.Request) (int, error) {
+		n, err := tokenizer.Count(ctx, r)
+		if err != nil {
+			return 0, fmt.Errorf("the server's tokenizer did not answer (%s): vLLM, SGLang and llama.cpp have one at /tokenize; for a server without it, drop %v",
+				text.Cut(p.Redact(err.Error()), text.MaxMessage), setting.ExactSizes)
+		}
+		return n, nil
+	})
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%v: %w", setting.ExactSizes, err)
+	}
+	return nil
 }

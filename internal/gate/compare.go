@@ -14,14 +14,10 @@ import (
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/seed"
+	"github.com/streamslo/streamslo/internal/served"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
-
-// Pair has the fields of perftest.Pair, which documents them.
-type Pair struct {
-	Base, Candidate   Target
-	Blocks, MaxBlocks int
-}
 
 // A comparison runs a scenario in blocks on two targets: the base at index 0, and the candidate.
 type comparison struct {
@@ -36,22 +32,26 @@ type comparison struct {
 }
 
 // Compare returns each side's blocks pooled, with the verdicts in candidate. It returns an error only if the input was refused.
-func (g *Gate) Compare(ctx context.Context, pair Pair, s engine.Scenario, slos []judge.Difference) (base, candidate *metrics.Result, err error) {
-	c := &comparison{gate: g, scenario: s, slos: slos}
-	g.noteEndpoints(pair.Base, pair.Candidate)
+func (g *Gate) Compare(ctx context.Context, pair spec.Pair, s engine.Scenario, slos []judge.Difference) (base, candidate *metrics.Result, err error) {
+	var stats []measure.Stat
 	for _, d := range slos {
-		if m := d.Stat.Metric; m != nil && m.Needs&measure.Server != 0 {
-			g.serverMetrics = append(g.serverMetrics, m)
-		}
+		stats = append(stats, judge.StatOf(d))
 	}
+	c := &comparison{gate: g, scenario: s, slos: slos}
+	c.targets = g.targets(stats, func(in judge.Setting) (err error) {
+		for _, d := range slos {
+			err = errors.Join(err, judge.ValidateDifference(d, in))
+		}
+		return err
+	}, pair.Base, pair.Candidate)
 	looks, err := c.looks(pair)
+	if err == nil {
+		err = g.open(ctx, s, c.targets...)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	if c.targets, err = g.open(ctx, s, c.fits, pair.Base, pair.Candidate); err != nil {
-		return nil, nil, err
-	}
-	covered := slices.ContainsFunc(slos, func(d judge.Difference) bool { return d.Stat.Metric != nil && d.Stat.Metric.CoversFailures })
+	covered := slices.ContainsFunc(stats, func(s measure.Stat) bool { return s.Metric != nil && s.Metric.CoversFailures })
 	for _, t := range c.targets {
 		t.canStillPass = func(*metrics.Result, int) bool { return covered }
 	}
@@ -71,12 +71,12 @@ func (g *Gate) Compare(ctx context.Context, pair Pair, s engine.Scenario, slos [
 }
 
 // looks returns the numbers of blocks after which the comparison is judged.
-func (c *comparison) looks(pair Pair) ([]int, error) {
-	simulated := pair.Base.Simulate != nil
+func (c *comparison) looks(pair spec.Pair) ([]int, error) {
+	simulated := c.targets[0].simulated != nil
 	switch blocks := cmp.Or(pair.Blocks, 10); {
 	case len(c.slos) == 0:
 		return nil, errors.New("Compare has no SLO: give one such as assertions.TTFT().P(90).AddsAtMost(5*time.Millisecond)")
-	case simulated != (pair.Candidate.Simulate != nil) && pair.Base.Err == nil && pair.Candidate.Err == nil:
+	case simulated != (c.targets[1].simulated != nil) && cmp.Or(c.targets[0].err, c.targets[1].err) == nil:
 		return nil, errors.New("Pair.Base and Pair.Candidate are on different clocks: make both Simulated, or neither")
 	case blocks < infer.MinBlocks || blocks%2 != 0:
 		return nil, fmt.Errorf("Pair.Blocks is %d: give an even number, at least %d", blocks, infer.MinBlocks)
@@ -91,22 +91,14 @@ func (c *comparison) looks(pair Pair) ([]int, error) {
 	}
 }
 
-func (c *comparison) fits(e *Endpoint) error {
-	var errs []error
-	for _, d := range c.slos {
-		errs = append(errs, d.Validate(e.Setting(c.scenario)))
-	}
-	return errors.Join(errs...)
-}
-
 // addBlock runs the scenario once on each side, and reports whether both ran to the end.
 func (c *comparison) addBlock(ctx context.Context) (complete bool, err error) {
 	n, s := len(c.blocks[0]), c.scenario
 	simulated := c.targets[0].conn == nil
 	// One salt for all blocks keeps shared prefixes warm. A trace repeats its rows, so it needs a new one.
-	if !simulated && (n == 0 || s.Load.Listed) {
-		c.salt = c.targets[0].conn.nextSalt(s.Seed)
-		if candidate := c.targets[1].conn; candidate.endpoint.ServedRuns == nil && !candidate.clock.Virtual {
+	if !simulated && (n == 0 || s.Shape().Listed) {
+		c.salt = c.targets[0].conn.NextSalt(s.Seed)
+		if candidate := c.targets[1].conn; served.By(candidate) == nil && !candidate.Virtual {
 			c.salt = rand.Uint64()
 		}
 	}
@@ -114,13 +106,13 @@ func (c *comparison) addBlock(ctx context.Context) (complete bool, err error) {
 		s.Seed = seed.Mix(s.Seed, uint64(n))
 	}
 	firstIndex := c.nextIndex
-	if s.Load.Listed { // there, an index is a row of the trace
+	if s.Shape().Listed { // there, an index is a row of the trace
 		firstIndex = 0
 	}
 
 	complete = true
 	for _, i := range [2][2]int{{0, 1}, {1, 0}}[n%2] { // AB, then BA, so that a steady drift cancels
-		r := &metrics.Result{Scenario: c.gate.describe(s)}
+		r := c.gate.describe(s)
 		var o runOptions
 		if !simulated {
 			o.prompts = &engine.Prompts{Salt: c.salt, Tag: strconv.Itoa(i+1) + tag(c.salt), TagAll: true, FirstIndex: firstIndex}
@@ -143,9 +135,8 @@ func (c *comparison) judge(looks int) (base, candidate *metrics.Result) {
 	base, candidate = judge.AttachVerdicts(measure.Chain(c.blocks[0]...), nil), measure.Chain(c.blocks[1]...)
 	var verdicts []metrics.Verdict
 	for _, d := range c.slos {
-		verdicts = append(verdicts, d.Compare(c.blocks[0], c.blocks[1], looks))
+		verdicts = append(verdicts, judge.Compare(d, c.blocks[0], c.blocks[1], looks))
 	}
-	base.Test, candidate.Test = c.gate.Test, c.gate.Test
 	base.Test.Exploratory = true
 	if base.Incomplete == "" {
 		for _, v := range judge.OnRun(base, verdicts) {

@@ -8,28 +8,27 @@ import (
 
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
-	"github.com/streamslo/streamslo/internal/load"
 	"github.com/streamslo/streamslo/internal/seed"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
-// OpenCurve is [Gate.Open] for a call that runs the scenario at several loads, each with [Session.Step].
-func (g *Gate) OpenCurve(ctx context.Context, t Target, s engine.Scenario, loads []load.Shape, slos []judge.SLO) (*Session, error) {
-	g.noteEndpoints(t)
-	if len(loads) == 0 {
-		return nil, errors.New("Sweep has no loads: give a list such as []perftest.Load{perftest.Users(1), perftest.Users(8)}")
-	}
-	for range judge.Baselines(slos) {
-		return nil, errors.New("a baseline belongs to one load: give that SLO to Run")
+// OpenCurve is Open for a call that runs the scenario at several loads, each with [Session.Step].
+func (session *Session) OpenCurve(ctx context.Context, s engine.Scenario, loads []spec.Load) error {
+	switch {
+	case len(loads) == 0:
+		return errors.New("Sweep has no loads: give a list such as []perftest.Load{perftest.Users(1), perftest.Users(8)}")
+	case judge.HasBaseline(session.slos):
+		return errors.New("a baseline belongs to one load: give that SLO to Run")
 	}
 	for _, s.Load = range loads {
 		if err := s.Validate(); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	s.Load = loads[0]
-	g.Test.Curve = g.Test.Name + " " + rand.Text()[:8]
-	return g.Open(ctx, t, s, slos)
+	session.gate.Test.Curve = session.gate.Test.Name + " " + rand.Text()[:8]
+	return session.Open(ctx, s)
 }
 
 // Step makes and judges one run of a curve. It returns an error only if the input was refused.
@@ -44,7 +43,7 @@ func (session *Session) step(ctx context.Context, s engine.Scenario, sustain boo
 		o.decider.OnlyFail = true // near capacity a queue grows too slowly for the first requests to show it
 	}
 	if t := session.target; t.conn != nil { // the server outlives the step, and so does its prefix cache
-		salt := t.conn.nextSalt(s.Seed)
+		salt := t.conn.NextSalt(s.Seed)
 		o.prompts, t.warmedUp = &engine.Prompts{Salt: salt, Tag: tag(salt)}, false
 	}
 	r, err := session.run(ctx, s, o)
@@ -58,7 +57,7 @@ func (session *Session) step(ctx context.Context, s engine.Scenario, sustain boo
 		}
 		onLoad = append(onLoad, judge.Served(r, session.slos, *session.usualFailures), judge.Sustained(r))
 	}
-	for _, v := range append(onLoad, judge.LoadReached(r, s.Load.Listed)) {
+	for _, v := range append(onLoad, judge.LoadReached(r, s.Shape().Listed)) {
 		if r.Passed() && v.Status != metrics.Pass {
 			r.Verdicts = append(r.Verdicts, v)
 		}

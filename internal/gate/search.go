@@ -13,8 +13,10 @@ import (
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/load"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // rateStep is how close the search for a rate comes.
@@ -34,21 +36,20 @@ type Search struct {
 
 // Search finds the highest load in a range at which the SLOs hold.
 // If the input is refused it returns an error, beside the runs that it had made.
-func (g *Gate) Search(ctx context.Context, t Target, s engine.Scenario, from, to load.Shape, slos []judge.SLO) (found Search, err error) {
-	g.noteEndpoints(t)
-	var session *Session
-	span, err := load.Ramp(from, to)
+func (g *Gate) Search(ctx context.Context, t spec.Target, s engine.Scenario, lowest, to spec.Load, slos []spec.SLO) (found Search, err error) {
+	session, from := g.Session(t, s, slos), load.Of(lowest)
+	span, err := load.Ramp(from, load.Of(to))
 	switch {
 	case err != nil:
 		err = fmt.Errorf("Capacity: the two loads %w", err)
 	case len(slos) == 0:
 		err = errors.New("Capacity has no SLO to search with: give one such as assertions.TTFT().P(90).AtMost(time.Second)")
 	case span.From > span.To:
-		err = fmt.Errorf("Capacity: the range runs from %v down to %v: give the lower load first", from, to)
+		err = fmt.Errorf("%v: the range runs from %v down to %v: give the lower load first", setting.Capacity, from, to)
 	case from.Closed() && s.Requests > 0 && float64(s.Requests) < span.To:
-		err = fmt.Errorf("Scenario.Requests is %d, too few to occupy %v: raise it, or set Scenario.Duration instead", s.Requests, to)
+		err = fmt.Errorf("%v is %d, too few to occupy %v: raise it, or set %v instead", setting.Requests, s.Requests, to, setting.Duration)
 	default:
-		session, err = g.OpenCurve(ctx, t, s, []load.Shape{from, from.At(span.To)}, slos)
+		err = session.OpenCurve(ctx, s, []spec.Load{lowest, load.As[spec.Load](from.At(span.To))})
 	}
 	if err != nil {
 		return found, err
@@ -57,7 +58,7 @@ func (g *Gate) Search(ctx context.Context, t Target, s engine.Scenario, from, to
 	var failed []float64 // the loads that did not pass, the lowest last
 	rerun := map[float64]bool{}
 	for level := span.From; level > 0; {
-		s.Load = from.At(level)
+		s.Load = load.As[spec.Load](from.At(level))
 		r, err := session.step(ctx, s, !from.Closed())
 		if err != nil {
 			return Search{Runs: found.Runs}, err
@@ -70,7 +71,9 @@ func (g *Gate) Search(ctx context.Context, t Target, s engine.Scenario, from, to
 		}
 		if r.Passed() {
 			found.Capacity, found.Best = level, r
-		} else if failed = append(failed, level); !again && !judge.ReflectsServer(r) {
+		} else if again || judge.ReflectsServer(r) {
+			failed = append(failed, level)
+		} else {
 			found.Capacity, found.Best = 0, nil
 			break
 		}
@@ -79,7 +82,8 @@ func (g *Gate) Search(ctx context.Context, t Target, s engine.Scenario, from, to
 			lowestFailed = failed[len(failed)-1]
 		}
 		// On the real clock one slow spell can fail a load, so the failure that bounds the answer is run again.
-		if level = nextLevel(found.Capacity, lowestFailed, span.To, from.Closed()); level == 0 && !r.Virtual && !rerun[lowestFailed] {
+		level = nextLevel(found.Capacity, lowestFailed, span.To, from.Closed())
+		if level == 0 && !r.Virtual && !rerun[lowestFailed] {
 			level, rerun[lowestFailed] = lowestFailed, true
 		}
 	}

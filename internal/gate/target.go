@@ -7,156 +7,148 @@ import (
 	"slices"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
-	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/calls"
+	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/served"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/shard"
-	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/internal/watch"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
-// A Target is what a scenario runs against. Exactly one field is set.
-type Target struct {
-	Endpoint *Endpoint
-	// Simulate builds a new endpoint in virtual time, and returns what run makes of it.
-	Simulate func(ctx context.Context, run RunFunc) (*metrics.Result, error)
-	// Err says why what the user gave is not a target.
-	Err error
-}
-
-// A RunFunc makes one run on an endpoint.
-type RunFunc func(context.Context, Endpoint, engine.Clock) (*metrics.Result, error)
-
-// A fitFunc reports SLOs that no run could pass on this endpoint.
-type fitFunc func(*Endpoint) error
-
-func fitsAny(*Endpoint) error { return nil }
-
-func fitsSLOs(s engine.Scenario, slos []judge.SLO) fitFunc {
-	return func(e *Endpoint) error { return judge.Validate(slos, e.Setting(s)) }
-}
-
-// Setting is what SLOs are checked against before s runs on e.
-func (e *Endpoint) Setting(s engine.Scenario) judge.Setting {
-	return judge.Setting{Scenario: s.Describe(), Billing: e.billing(), API: e.Describe().API, Parts: s.Parts}
-}
-
-// A target is a Target that has been checked, with what its runs share.
+// A target is the user's, with what its runs share.
 type target struct {
-	gate     *Gate
-	fits     fitFunc
-	simulate func(context.Context, RunFunc) (*metrics.Result, error)
-	conn     *connection // nil if simulated
-	ledgers  []*budget.Ledger
-	// upstreamLedgers has one for each of the endpoint's Upstreams.
-	upstreamLedgers []*budget.Ledger
+	gate *Gate
+	// One of endpoint and simulated is set, or else err.
+	endpoint  *spec.Endpoint
+	simulated spec.Simulated
+	err       error
+	// fits reports SLOs that no run could pass, and serverMetrics are those of the server's that they are on.
+	fits          func(judge.Setting) error
+	serverMetrics []*measure.Metric
 	// canStillPass, if set, lets the first run give up. Later failures tell of the load, not of a wrong setting.
-	canStillPass canPassFunc
-	warmedUp     bool
-	wordSizes    engine.WordSizes
+	canStillPass watch.CanPassFunc
+
+	conn      *endpoint.Conn // nil if simulated
+	budgets   calls.Budgets
+	warmedUp  bool
+	wordSizes engine.WordSizes
 }
 
-var errCacheable = errors.New("go test would cache this live run, and later report ok without reaching the server: add -count=1")
+// targets takes in the user's. From then on their secrets are hidden, even in the result of a call that is refused.
+func (g *Gate) targets(stats []measure.Stat, fits func(judge.Setting) error, given ...spec.Target) (all []*target) {
+	for _, to := range given {
+		t := &target{gate: g, fits: fits, wordSizes: engine.WordSizes{}}
+		switch to := to.(type) {
+		case spec.Simulated:
+			t.simulated = to
+		case spec.Endpoint:
+			t.endpoint = &to
+		case *spec.Endpoint:
+			t.endpoint = to
+		}
+		if t.endpoint != nil {
+			g.Reports.Secrets.Add(t.endpoint)
+		} else if t.simulated == nil {
+			t.err = fmt.Errorf("the target is %T(nil): give an Endpoint, or a Simulated that returns one from Serve", to)
+		}
+		for _, s := range stats {
+			if s.Metric != nil && s.Metric.Needs&measure.Server != 0 {
+				t.serverMetrics = append(t.serverMetrics, s.Metric)
+			}
+		}
+		all = append(all, t)
+	}
+	return all
+}
+
+// SettingOf is what SLOs are checked against before s runs on e.
+func SettingOf(e *spec.Endpoint, s engine.Scenario) judge.Setting {
+	return judge.Setting{Scenario: s.Describe(), Billing: endpoint.Billing(e), API: endpoint.Describe(e).API, Parts: s.Parts()}
+}
+
+// ErrCacheable refuses a live run that go test may cache.
+var ErrCacheable = errors.New("go test would cache this live run, and later report ok without reaching the server: add -count=1")
 
 // check reports, without sending anything, why s cannot be run on the targets. It is the only check before a run.
-// It puts each live endpoint, and each Backend on the real clock, under the environment's budget.
-func (g *Gate) check(s engine.Scenario, fits fitFunc, targets ...Target) error {
-	if err := errors.Join(g.Env.Err, g.Env.shardErr, s.Validate()); err != nil {
+func (g *Gate) check(s engine.Scenario, targets ...*target) error {
+	if err := errors.Join(g.Env.Err, g.Env.ShardErr, s.Validate()); err != nil {
 		return err
 	}
 	for _, t := range targets {
-		e := t.Endpoint
-		if t.Err != nil {
-			return t.Err
+		e := t.endpoint
+		if t.err != nil {
+			return t.err
 		} else if e == nil {
 			continue
 		}
 		var budgetErr error
-		if e.EnvBudget == nil && (e.live() || e.Backend != nil && !g.Virtual) {
-			e.EnvBudget, budgetErr = g.Env.budget, g.Env.budgetErr
-		}
-		switch err := errors.Join(e.validate(), fits(e), budgetErr, g.checkMetered(e)); {
+		t.budgets.Env, budgetErr = g.Env.BudgetFor(e, g.Virtual)
+		server := served.By(e)
+		switch err := errors.Join(endpoint.Validate(e), t.fits(SettingOf(e, s)), budgetErr, calls.CheckBudget(e, t.budgets.Env)); {
 		case err != nil:
 			return err
-		case g.Virtual && (e.Live || e.liveUpstream() || !e.inMemory()):
+		case g.UsedFromEnv && g.Env.HasBudget() && !g.Virtual && server != nil && !server.IsMock && len(endpoint.Upstreams(e)) == 0:
+			return errors.New("this test called FromEnv, and the environment's budget cannot see what a served handler sends there: " +
+				"give the handler perftest.Meter(t, model) in place of its model, and list that in Endpoint.Upstreams")
+		case g.Virtual && !endpoint.InMemory(e):
 			return errors.New("a real socket takes no time inside a synctest bubble: use an endpoint that Serve made there, or leave the bubble")
-		case g.Cacheable && e.live():
-			return errCacheable
+		case g.Cacheable && endpoint.Live(e):
+			return ErrCacheable
 		}
 	}
-	if err := atomicfile.CheckDir(g.Env.ReportDir); err != nil {
-		return fmt.Errorf("reports cannot be written (%w): give a writable directory in PERFTEST_REPORT_DIR, or to streamslo run -o", err)
+	if err := atomicfile.CheckDir(g.Reports.Dir); err != nil {
+		return fmt.Errorf("reports cannot be written (%w): give a writable directory in %v", err, setting.ReportDir)
 	}
 	return nil
 }
 
 // open checks all the input, and only then locks and reaches the targets.
-func (g *Gate) open(ctx context.Context, s engine.Scenario, fits fitFunc, targets ...Target) ([]*target, error) {
-	if slices.ContainsFunc(targets, g.Sharded) {
-		return nil, errors.Join(g.Env.Err, s.Validate(), shard.ErrOnlyRun)
+func (g *Gate) open(ctx context.Context, s engine.Scenario, targets ...*target) error {
+	if slices.ContainsFunc(targets, (*target).sharded) {
+		return errors.Join(g.Env.Err, s.Validate(), shard.ErrOnlyRun)
 	}
-	if err := g.check(s, fits, targets...); err != nil {
-		return nil, err
+	if err := g.check(s, targets...); err != nil {
+		return err
 	}
-	if !g.Command && slices.ContainsFunc(targets, func(t Target) bool { return t.Endpoint != nil && t.Endpoint.live() }) {
-		g.Test.Rerun += " -count=1"
+	if slices.ContainsFunc(targets, func(t *target) bool { return t.endpoint != nil && endpoint.Live(t.endpoint) }) {
+		g.Test.Rerun += setting.Either(" -count=1", "")
 	}
-	g.placeholder.dirs = slices.DeleteFunc([]string{g.Env.ReportDir, g.ArtifactDir}, func(dir string) bool { return dir == "" })
-	g.placeholder.virtual = g.Virtual || targets[0].Simulate != nil
-	if err := g.holdPlace(s); err != nil {
-		return nil, err
+	if err := targets[0].expect(s); err != nil {
+		return err
 	}
-	return g.reach(ctx, fits, false, targets...)
+	g.Reports.Skip() // nothing is owed until a run begins
+	return g.reach(ctx, false, targets...)
+}
+
+func (t *target) expect(s engine.Scenario) error {
+	about := t.gate.describe(s)
+	about.Virtual = t.gate.Virtual || t.simulated != nil
+	return t.gate.Reports.Expect(*about)
 }
 
 // reach locks and connects to targets that have been checked.
-func (g *Gate) reach(ctx context.Context, fits fitFunc, sharedLock bool, targets ...Target) ([]*target, error) {
-	unlock, err := lockHosts(ctx, liveHosts(targets), sharedLock)
+func (g *Gate) reach(ctx context.Context, sharedLock bool, targets ...*target) error {
+	if targets[0].simulated != nil {
+		return nil
+	}
+	var endpoints []*spec.Endpoint
+	for _, t := range targets {
+		endpoints = append(endpoints, t.endpoint)
+	}
+	unlock, err := endpoint.Lock(ctx, endpoints, sharedLock)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	g.cleanups = append(g.cleanups, unlock)
-	reached := make([]*target, len(targets))
-	for i, t := range targets {
-		reached[i] = &target{gate: g, fits: fits, simulate: t.Simulate}
-		if t.Endpoint == nil {
-			continue
+	for _, t := range targets {
+		if t.conn, err = endpoint.Connect(ctx, t.endpoint, g.Virtual); err != nil {
+			return err
 		}
-		if reached[i].conn, err = connect(ctx, *t.Endpoint, engine.Clock{Virtual: g.Virtual}); err != nil {
-			return nil, err
-		}
-		g.cleanups = append(g.cleanups, reached[i].conn.close)
+		g.cleanups = append(g.cleanups, t.conn.Close)
 	}
-	return reached, nil
-}
-
-// run makes one run. The Result is nil if it was refused, and comes with an error if it was cut short.
-func (t *target) run(ctx context.Context, s engine.Scenario, o runOptions) (r *metrics.Result, err error) {
-	if err := t.gate.holdPlace(s); err != nil {
-		return nil, err
-	}
-	if t.gate.placeholder.owed = true; t.gate.Starting != nil {
-		t.gate.Starting(s)
-	}
-	o.canStillPass, t.canStillPass = t.canStillPass, nil
-	if t.conn != nil {
-		o.skipWarmup, t.warmedUp = t.warmedUp, true
-		r, err = t.execute(ctx, t.conn, s, o)
-	} else {
-		r, err = t.simulate(ctx, func(ctx context.Context, e Endpoint, clock engine.Clock) (*metrics.Result, error) {
-			t.gate.noteEndpoints(Target{Endpoint: &e})
-			if err := errors.Join(e.validate(), t.fits(&e)); err != nil {
-				return nil, err
-			}
-			conn, err := connect(ctx, e, clock)
-			if err != nil {
-				return nil, err
-			}
-			defer conn.close()
-			return t.execute(ctx, conn, s, o)
-		})
-	}
-	if log := t.gate.requestLog(); log != nil && r != nil {
-		log.sumUp(r)
-	}
-	return r, err
+	return nil
 }

@@ -17,12 +17,12 @@ func TestThePlaceholderStaysUntilTheRunIsPublished(t *testing.T) {
 	for _, publish := range []bool{true, false} {
 		dir := t.TempDir()
 		synctest.Test(t, func(t *testing.T) {
-			g := &Gate{Env: Env{ReportDir: dir}, Test: metrics.Test{Name: "TestChat"}}
+			g := inBubble(dir)
 			defer g.Close()
-			r, err := g.Run(t.Context(), queue(2), scenario(1), prompt)
+			r, err := g.Session(queue(2), scenario(1), prompt).Run(t.Context(), scenario(1))
 			require.NoError(t, err)
 			if publish {
-				_, err = g.Publish(r, nil)
+				_, err = g.Reports.Publish(r, nil)
 				require.NoError(t, err)
 			}
 		})

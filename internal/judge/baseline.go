@@ -6,38 +6,47 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"sync"
 
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // A Baseline bounds how much worse a statistic may be than it is in a file.
 type Baseline struct {
-	Stat      measure.Stat
-	Path      string
-	Tolerance float64
+	stat      measure.Stat
+	path      string
+	tolerance float64
+	// recording has the metrics.Test of each run that is about to be written into the file, and so is not compared with it.
+	recording *sync.Map
+}
+
+// NewBaseline returns the SLO that s is worse than in the file at path by no more than a share.
+func NewBaseline(s measure.Stat, path string, tolerance float64) Baseline {
+	return Baseline{s, path, tolerance, new(sync.Map)}
 }
 
 func (b Baseline) validate() error {
-	if err := b.Stat.Validate(); err != nil {
+	if err := b.stat.Validate(); err != nil {
 		return err
 	}
-	if b.Path == "" {
+	if b.path == "" {
 		return errors.New(`the baseline's path is empty: give a file such as "testdata/chat.baseline.json"`)
 	}
-	return validTolerance(b.Tolerance)
+	return validTolerance(b.tolerance)
 }
 
 func (b Baseline) difference() Difference {
-	return Difference{Stat: b.Stat, Tolerance: b.Tolerance, Relative: true}
+	return Difference{stat: b.stat, tolerance: b.tolerance, relative: true}
 }
 
-// Judge compares r with the file at b.Path, which it gets from read.
-func (b Baseline) Judge(r *metrics.Result, read func(path string) (*store.Baseline, error)) metrics.Verdict {
-	v := newVerdict(b.Stat)
+// Check reads the file and judges r. It never writes: only a test run with PERFTEST_UPDATE=1 does.
+func (b Baseline) Check(r *metrics.Result) metrics.Verdict {
+	v := newVerdict(b.stat)
 	if err := b.validate(); err != nil {
 		return inconclusive(v, metrics.ReasonInvalid, err.Error())
 	}
@@ -45,10 +54,10 @@ func (b Baseline) Judge(r *metrics.Result, read func(path string) (*store.Baseli
 		return b.fitToRecord(r)
 	}
 	v.Want = "a baseline"
-	if _, ok := usable(&v, b.Stat, r); !ok {
+	if _, ok := usable(&v, b.stat, r); !ok {
 		return v
 	}
-	f, err := read(b.Path)
+	f, err := store.ReadBaseline(b.path)
 	var stored []store.Run
 	if err == nil {
 		stored, err = b.stored(f, r)
@@ -60,31 +69,26 @@ func (b Baseline) Judge(r *metrics.Result, read func(path string) (*store.Baseli
 	case r.StoppedEarly:
 		return inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, so it is not the baseline's scenario: drop Scenario.StopWhenDecided")
 	}
-	// An older version stored only the value, and took a stage's rates over the span of its requests.
-	older := stored[len(stored)-1].Tokens.X == 0
-	if older {
-		r = new(*r)
-		r.StageSpans = nil
+	v = guarded(r, func(r *metrics.Result) metrics.Verdict { return b.compare(r, inferRuns(stored)) })
+	if v.Status != metrics.Pass {
+		return withServerState(v, r, b.stat)
 	}
-	if v = guarded(r, func(r *metrics.Result) metrics.Verdict { return b.compare(r, inferRuns(stored)) }); v.Status != metrics.Pass {
-		return withServerState(v, r, b.Stat)
-	}
-	val, _ := b.Stat.Of(r)
-	base, now := storedProfile(stored, r.Virtual), profileOf(r, b.Stat, val.X)
-	if older {
-		// Nothing is known of how its replies looked, so only a figure that has moved is questioned.
+	val, _ := b.stat.Of(r)
+	base, now := storedProfile(stored, r.Virtual), ProfileOf(r, b.stat, val.X)
+	if base.replies.Value == 0 {
+		// The file does not say how its replies looked, so only a figure that has moved is questioned.
 		gain := -b.difference().change(base.value, now.value).Estimate
-		if gain == 0 || !r.Virtual && gain <= b.Tolerance {
+		if gain == 0 || !r.Virtual && gain <= b.tolerance {
 			now.buffering = ""
 		}
-		if asked := meanLimit(r, b.Stat); gain > b.Tolerance && now.tokens.Value < asked/2 {
-			base.tokens.Value = asked
+		if asked := meanLimit(r, b.stat); gain > b.tolerance && now.replies.Value < asked/2 {
+			base.replies.Value = asked
 		}
 	}
 	return b.difference().alike(v, base, now)
 }
 
-func storedProfile(runs []store.Run, virtual bool) (p profile) {
+func storedProfile(runs []store.Run, virtual bool) (p Profile) {
 	if virtual {
 		runs = runs[len(runs)-1:]
 	}
@@ -97,7 +101,7 @@ func storedProfile(runs []store.Run, virtual bool) (p profile) {
 		}
 	}
 	if len(lengths) > 0 {
-		p.tokens = infer.MeanRun(lengths)
+		p.replies = infer.MeanRun(lengths)
 	}
 	return p
 }
@@ -116,10 +120,10 @@ func (b Baseline) stored(f *store.Baseline, r *metrics.Result) ([]store.Run, err
 	var runs []store.Run
 	err := f.Matches(r)
 	if err == nil {
-		runs, err = f.Runs(b.Stat.Name(), b.Stat.Metric.Unit == measure.Nanos)
+		runs, err = f.Runs(b.stat.Name(), b.stat.Metric.Unit == measure.Nanos)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("baseline %s %w", b.Path, err)
+		return nil, fmt.Errorf("baseline %s %w", b.path, err)
 	}
 	return runs, nil
 }
@@ -137,17 +141,17 @@ func (b Baseline) run(val measure.Value) infer.Run {
 	run := infer.Run{Value: val.X}
 	switch {
 	case val.Sorted == nil:
-	case b.Stat.Kind == measure.Percentile:
-		run.StdErr = infer.QuantileRun(val.Sorted, b.Stat.Q).StdErr
-	case b.Stat.Kind == measure.Mean:
+	case b.stat.Kind == measure.Percentile:
+		run.StdErr = infer.QuantileRun(val.Sorted, b.stat.Q).StdErr
+	case b.stat.Kind == measure.Mean:
 		run.StdErr = infer.MeanRun(val.Sorted).StdErr
 	}
 	return run
 }
 
 func (b Baseline) compare(r *metrics.Result, stored []infer.Run) metrics.Verdict {
-	v, d := newVerdict(b.Stat), b.difference()
-	val, ok := usable(&v, b.Stat, r)
+	v, d := newVerdict(b.stat), b.difference()
+	val, ok := usable(&v, b.stat, r)
 	if !ok {
 		return v
 	}
@@ -177,15 +181,15 @@ func (b Baseline) compare(r *metrics.Result, stored []infer.Run) metrics.Verdict
 	default:
 		addDetail(&v, "more samples are unlikely to decide it")
 	}
-	addCaveats(&v, r, b.Stat, val)
+	addCaveats(&v, r, b.stat, val)
 	return v
 }
 
-// Baselines yields those of slos that are or embed a Baseline, each with its index.
-func Baselines[S SLO](slos []S) iter.Seq2[int, Baseline] {
+// baselines yields those of slos that are or embed a Baseline, each with its index.
+func baselines(slos []spec.SLO) iter.Seq2[int, Baseline] {
 	return func(yield func(int, Baseline) bool) {
 		for i, slo := range slos {
-			if b := embedded(slo).baseline; b != nil && !yield(i, *b) {
+			if b, ok := baselineIn(slo); ok && !yield(i, b) {
 				return
 			}
 		}

@@ -6,22 +6,23 @@ import (
 
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // allowedShare is the share of requests that may be past the limit, for an SLO that comes down to counting them.
 func (t Threshold) allowedShare() (float64, bool) {
-	switch s := t.Stat; {
+	switch s := t.stat; {
 	case s.Windowed: // it matters when the breaches came, so only the whole run can decide
 		return 0, false
-	case s.Metric == measure.ErrorRate && !t.AtLeast:
-		return t.Limit, true
-	case s.Metric == measure.Goodput && t.AtLeast:
-		return 1 - t.Limit, true
+	case s.Metric == measure.ErrorRate && !t.atLeast:
+		return t.limit, true
+	case s.Metric == measure.Goodput && t.atLeast:
+		return 1 - t.limit, true
 	case s.Kind != measure.Percentile || s.Metric.Request == nil || s.Q == 100:
 		return 0, false
-	case t.AtLeast:
+	case t.atLeast:
 		return s.Q / 100, true
 	default:
 		return (100 - s.Q) / 100, true
@@ -30,12 +31,12 @@ func (t Threshold) allowedShare() (float64, bool) {
 
 // isBreach reports whether q is on the wrong side of the limit, and whether it counts at all.
 func (t Threshold) isBreach(q *metrics.Request) (past, counts bool) {
-	switch s := t.Stat; {
+	switch s := t.stat; {
 	case !s.Covers(q):
 		return false, false
-	case s.Metric == measure.ErrorRate && !t.AtLeast:
+	case s.Metric == measure.ErrorRate && !t.atLeast:
 		return q.Failure != nil, true
-	case s.Metric == measure.Goodput && t.AtLeast:
+	case s.Metric == measure.Goodput && t.atLeast:
 		good, counts := measure.Good(q, s.Limits)
 		return !good, counts
 	case s.Metric.Request == nil:
@@ -67,7 +68,7 @@ func count(flags []bool) (n int) {
 }
 
 // level is the confidence of the SLO's test. An SLO with none stops a run at 0.95.
-func (t Threshold) level() float64 { return cmp.Or(t.Confidence, 0.95) }
+func (t Threshold) level() float64 { return cmp.Or(t.confidence, 0.95) }
 
 func (t Threshold) binomialTest(v *metrics.Verdict, r *metrics.Result, val measure.Value) {
 	allowed, _ := t.allowedShare()
@@ -77,13 +78,13 @@ func (t Threshold) binomialTest(v *metrics.Verdict, r *metrics.Result, val measu
 		decision, more = infer.Binomial(len(past), count(past), allowed, t.level())
 	}
 	v.Detail = fmt.Sprintf("%d of %d past the limit", count(past), len(past))
-	if t.Stat.Kind == measure.Percentile {
-		lo, hi := infer.QuantileRanks(len(val.Sorted), t.Stat.Q, t.level())
+	if t.stat.Kind == measure.Percentile {
+		lo, hi := infer.QuantileRanks(len(val.Sorted), t.stat.Q, t.level())
 		bound := func(rank int) string {
 			if rank < 1 || rank > len(val.Sorted) {
 				return "unbounded"
 			}
-			return t.Stat.Metric.Unit.Format(val.Sorted[rank-1])
+			return t.stat.Metric.Unit.Format(val.Sorted[rank-1])
 		}
 		addDetail(v, fmt.Sprintf("interval %s to %s", bound(lo), bound(hi)))
 	}
@@ -116,7 +117,7 @@ func (t Threshold) sequentialTest(v *metrics.Verdict, r *metrics.Result, val mea
 		if d, _ := infer.Binomial(len(past), count(past), allowed, t.level()); d == infer.Fail {
 			decide(v, d)
 		}
-		addDetail(v, fmt.Sprintf("but %d of all %d, so the run was not steady: drop Scenario.StopWhenDecided", count(past), len(past)))
+		addDetail(v, fmt.Sprintf("but %d of all %d, so the run was not steady: drop %v", count(past), len(past), setting.StopWhenDecided))
 	}
 }
 
@@ -135,9 +136,9 @@ func (t Threshold) conclude(v *metrics.Verdict, d infer.Decision, samples, more,
 
 // clustering warns if the SLO's statistical test assumes an independence that the run lacks.
 func (t Threshold) clustering(r *metrics.Result) []metrics.Warning {
-	if _, counted := t.allowedShare(); !counted || !t.Confident && !r.StoppedEarly || !infer.Clustered(t.breaches(r)) {
+	if _, counted := t.allowedShare(); !counted || !t.confident && !r.StoppedEarly || !infer.Clustered(t.breaches(r)) {
 		return nil
 	}
 	return []metrics.Warning{measure.Warningf(metrics.WarningClustered, "the breaches of %s are clustered, as queueing or a slow spell makes them: "+
-		"requests are not independent, so the verdict is less sure than its confidence says; run for longer", t.Stat.Name())}
+		"requests are not independent, so the verdict is less sure than its confidence says; run for longer", t.stat.Name())}
 }

@@ -14,36 +14,44 @@ import (
 
 // A Difference bounds how much worse a candidate may be than a base that was measured beside it.
 type Difference struct {
-	Stat      measure.Stat
-	Tolerance float64
-	Relative  bool
+	stat      measure.Stat
+	tolerance float64
+	relative  bool
 }
 
-// Validate reports a Difference that no run in this setting could pass.
-func (d Difference) Validate(in Setting) error {
-	err := in.gives(d.Stat)
+// NewDifference returns the bound on s: an amount, or if it is relative, a share of the base's.
+func NewDifference(s measure.Stat, tolerance float64, relative bool) Difference {
+	return Difference{s, tolerance, relative}
+}
+
+// StatOf returns the statistic that d bounds.
+func StatOf(d Difference) measure.Stat { return d.stat }
+
+// ValidateDifference reports one that no run in this setting could pass.
+func ValidateDifference(d Difference, in Setting) error {
+	err := in.gives(d.stat)
 	switch {
 	case err != nil:
-	case d.Relative:
-		err = validTolerance(d.Tolerance)
-	case d.Stat.Metric.HigherIsBetter:
+	case d.relative:
+		err = validTolerance(d.tolerance)
+	case d.stat.Metric.HigherIsBetter:
 		err = errors.New("more of it is better, so AddsAtMost does not fit: use WorseByAtMost")
 	default:
-		err = d.Stat.Metric.Unit.ValidLimit(d.Tolerance)
+		err = d.stat.Metric.Unit.ValidLimit(d.tolerance)
 	}
 	if err != nil {
-		return fmt.Errorf("SLO %s: %w", d.Stat.Name(), err)
+		return fmt.Errorf("SLO %s: %w", d.stat.Name(), err)
 	}
 	return nil
 }
 
 func (d Difference) rule() infer.Rule {
-	return infer.Rule{Tolerance: d.Tolerance, Relative: d.Relative, HigherIsBetter: d.Stat.Metric.HigherIsBetter}
+	return infer.Rule{Tolerance: d.tolerance, Relative: d.relative, HigherIsBetter: d.stat.Metric.HigherIsBetter}
 }
 
 // amount writes a change, or a bound on one, in the direction of the metric itself.
 func (d Difference) amount(worse float64) string {
-	if d.Stat.Metric.HigherIsBetter {
+	if d.stat.Metric.HigherIsBetter {
 		worse = -worse
 	}
 	sign := "+"
@@ -53,18 +61,18 @@ func (d Difference) amount(worse float64) string {
 	switch size := math.Abs(worse); {
 	case math.IsInf(size, 0) || math.IsNaN(size):
 		return "unbounded"
-	case d.Relative:
+	case d.relative:
 		return sign + text.Number(100*size, 3) + "%"
-	case d.Stat.Metric.Unit == measure.Share:
+	case d.stat.Metric.Unit == measure.Share:
 		return sign + text.Number(100*size, 3) + " points"
 	default:
-		return sign + d.Stat.Metric.Unit.Format(size)
+		return sign + d.stat.Metric.Unit.Format(size)
 	}
 }
 
 // report fills v with a comparison's outcome.
 func (d Difference) report(v *metrics.Verdict, c infer.Change, base string, exact bool) {
-	m := d.Stat.Metric
+	m := d.stat.Metric
 	sign, low, high := "<=", c.Low, c.High
 	if m.HigherIsBetter {
 		sign, low, high = ">=", c.High, c.Low
@@ -72,7 +80,7 @@ func (d Difference) report(v *metrics.Verdict, c infer.Change, base string, exac
 	got, was := m.Unit.FormatApart(c.Candidate, c.Base)
 	decide(v, c.Decision)
 	v.Got = got
-	v.Want = fmt.Sprintf("%s %s %s %s", sign, base, was, d.amount(d.Tolerance))
+	v.Want = fmt.Sprintf("%s %s %s %s", sign, base, was, d.amount(d.tolerance))
 	v.Detail = "change " + d.amount(c.Estimate)
 	if !exact {
 		v.Detail += fmt.Sprintf(" (%.0f%% interval %s to %s)", 100*infer.Level, d.amount(low), d.amount(high))
@@ -81,11 +89,11 @@ func (d Difference) report(v *metrics.Verdict, c infer.Change, base string, exac
 		v.Detail = "failed requests rank as infinitely slow"
 	}
 
-	limit := c.Base + d.Tolerance
-	if d.Relative && m.HigherIsBetter {
-		limit = c.Base * (1 - d.Tolerance)
-	} else if d.Relative {
-		limit = c.Base * (1 + d.Tolerance)
+	limit := c.Base + d.tolerance
+	if d.relative && m.HigherIsBetter {
+		limit = c.Base * (1 - d.tolerance)
+	} else if d.relative {
+		limit = c.Base * (1 + d.tolerance)
 	}
 	if !math.IsInf(limit, 0) && !math.IsNaN(limit) {
 		v.Metric, v.Limit = m.Name, limit
@@ -111,18 +119,18 @@ func usable(v *metrics.Verdict, s measure.Stat, r *metrics.Result) (measure.Valu
 }
 
 // Compare judges valid d on blocks that were run in pairs. looks is how often the gate may judge.
-func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metrics.Verdict {
-	v := newVerdict(d.Stat)
+func Compare(d Difference, base, candidate []*metrics.Result, looks int) metrics.Verdict {
+	v := newVerdict(d.stat)
 	allBase, allCandidate := measure.Chain(base...), measure.Chain(candidate...)
 	if allBase.Incomplete != "" || allCandidate.Incomplete != "" {
 		return cutShort(v)
 	}
-	was, ok := usable(&v, d.Stat, allBase)
+	was, ok := usable(&v, d.stat, allBase)
 	if !ok {
 		v.Got = "-"
 		return inconclusive(v, v.Reason, "base: "+v.Detail)
 	}
-	now, ok := usable(&v, d.Stat, allCandidate)
+	now, ok := usable(&v, d.stat, allCandidate)
 	if !ok {
 		return v
 	}
@@ -139,13 +147,13 @@ func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metric
 		v.Needs = int(math.Ceil(c.Factor * float64(len(allCandidate.Requests))))
 		addDetail(&v, fmt.Sprintf("it needs about %s a side (%.0f blocks) if that is the true change, and may need several times more: raise Pair.MaxBlocks or Scenario.Requests",
 			text.Count(v.Needs, "request"), math.Ceil(c.Factor*float64(len(base)))))
-	} else if c.Decision == infer.Undecided && d.Relative && was.X == 0 {
+	} else if c.Decision == infer.Undecided && d.relative && was.X == 0 {
 		addDetail(&v, "the base is 0, so a change is no share of it: use a fixed limit")
 	} else if c.Decision == infer.Undecided {
 		addDetail(&v, "more samples are unlikely to decide it")
 	}
 	now.Estimated = now.Estimated || was.Estimated
-	addCaveats(&v, allCandidate, d.Stat, now)
+	addCaveats(&v, allCandidate, d.stat, now)
 
 	// Pauses hit both sides and are in the interval. Load that was never sent is not.
 	for _, r := range []*metrics.Result{allBase, allCandidate} {
@@ -153,12 +161,12 @@ func (d Difference) Compare(base, candidate []*metrics.Result, looks int) metric
 			return inconclusive(v, metrics.ReasonSlowGenerator, h.Doubt())
 		}
 	}
-	return d.alike(withServerState(v, allCandidate, d.Stat), profileOf(allBase, d.Stat, was.X), profileOf(allCandidate, d.Stat, now.X))
+	return d.alike(withServerState(v, allCandidate, d.stat), ProfileOf(allBase, d.stat, was.X), ProfileOf(allCandidate, d.stat, now.X))
 }
 
 func (d Difference) paired(base, candidate []*metrics.Result, looks int) infer.Change {
 	value := func(blocks []*metrics.Result) float64 {
-		val, err := d.Stat.Of(measure.Chain(blocks...))
+		val, err := d.stat.Of(measure.Chain(blocks...))
 		if err != nil {
 			return math.NaN()
 		}

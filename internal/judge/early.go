@@ -4,6 +4,7 @@ import (
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // A runningTest decides one SLO from requests taken one by one, in order of issue.
@@ -27,9 +28,9 @@ func (t Threshold) newTest() *runningTest {
 
 // strict reports whether a single request past the limit fails the SLO.
 func (t Threshold) strict() bool {
-	s := t.Stat
+	s := t.stat
 	allowed, counted := t.allowedShare()
-	return counted && allowed == 0 || t.AtLeast && s.Kind == measure.Min || !t.AtLeast && (s.Kind == measure.Max || s.Q == 100)
+	return counted && allowed == 0 || t.atLeast && s.Kind == measure.Min || !t.atLeast && (s.Kind == measure.Max || s.Q == 100)
 }
 
 func (x *runningTest) add(q *metrics.Request) {
@@ -63,13 +64,13 @@ type Decider struct {
 }
 
 // NewDecider starts to watch valid SLOs.
-func NewDecider[S SLO](slos []S, openLoop bool) *Decider {
+func NewDecider(slos []spec.SLO, openLoop bool) *Decider {
 	d := &Decider{waiting: map[int]metrics.Request{}}
 	if openLoop {
 		d.steady = new(steadiness)
 	}
 	for _, slo := range slos {
-		if t := builtIn(slo).threshold; t != nil {
+		if t, ok := slo.(Threshold); ok {
 			d.tests = append(d.tests, t.newTest())
 		} else if !isNoWarnings(slo) {
 			d.needAll++
@@ -105,7 +106,7 @@ func (d *Decider) Add(q *metrics.Request) bool {
 }
 
 // neverPassEarly warns of each SLO that needs the whole run, and so kept StopWhenDecided from ending it.
-func neverPassEarly[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []metrics.Warning) {
+func neverPassEarly(r *metrics.Result, slos []spec.SLO, verdicts []metrics.Verdict) (warnings []metrics.Warning) {
 	if !r.Scenario.StopWhenDecided || r.StoppedEarly || r.Incomplete != "" {
 		return nil
 	}
@@ -113,14 +114,14 @@ func neverPassEarly[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdi
 		if isNoWarnings(slo) {
 			continue
 		}
-		if t := builtIn(slo).threshold; t != nil && t.validate() == nil {
+		if t, ok := slo.(Threshold); ok && t.validate() == nil {
 			x := t.newTest()
 			if x.sequential != nil || x.decision == infer.Pass || t.strict() && verdicts[i].Status == metrics.Fail {
 				continue
 			}
 		}
 		warnings = append(warnings, measure.Warningf(metrics.WarningEarlyStop, "%s can never pass early, so it kept the run going to its ceiling: "+
-			"only built-in SLOs on a percentile, ErrorRate or Goodput can, if they allow some breaches and are given as they are", verdicts[i].Name))
+			"only built-in SLOs on a percentile, %v or %v can, if they allow some breaches and are given as they are", verdicts[i].Name, measure.ErrorRate, measure.Goodput))
 	}
 	return warnings
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const ms = time.Millisecond
@@ -32,11 +33,11 @@ func runOf(ttfts ...time.Duration) *metrics.Result {
 func times(n int, ttft time.Duration) []time.Duration { return slices.Repeat([]time.Duration{ttft}, n) }
 
 func p90(limit time.Duration) Threshold {
-	return Threshold{Stat: measure.TTFT.P(90), Limit: float64(limit)}
+	return Threshold{stat: measure.TTFT.P(90), limit: float64(limit)}
 }
 
 func sure(t Threshold) Threshold {
-	t.Confident, t.Confidence = true, 0.95
+	t.confident, t.confidence = true, 0.95
 	return t
 }
 
@@ -72,12 +73,12 @@ func TestEachVerdictHasItsReason(t *testing.T) {
 			metrics.Inconclusive, metrics.ReasonMissingData, false},
 		"cut short": {p90(100 * ms), with(runOf(times(10, ms)...), func(r *metrics.Result) { r.Incomplete = "why" }),
 			metrics.Inconclusive, metrics.ReasonCutShort, false},
-		"a mean that stopped early": {Threshold{Stat: measure.TTFT.Stat(measure.Mean), Limit: 1e9}, with(runOf(ms), func(r *metrics.Result) { r.StoppedEarly = true }),
+		"a mean that stopped early": {Threshold{stat: measure.TTFT.Stat(measure.Mean), limit: 1e9}, with(runOf(ms), func(r *metrics.Result) { r.StoppedEarly = true }),
 			metrics.Inconclusive, metrics.ReasonStoppedEarly, false},
 		"a breach that lateness explains": {sure(p90(100 * ms)), late(50*ms, runOf(times(30, 120*ms)...)), metrics.Inconclusive, metrics.ReasonSlowGenerator, false},
 		"a breach that it does not":       {sure(p90(100 * ms)), late(50*ms, runOf(times(30, 900*ms)...)), metrics.Fail, metrics.ReasonBreach, true},
 	} {
-		judged := All(c.run, []Threshold{c.slo})
+		judged := All(c.run, []spec.SLO{c.slo})
 		v := judged.Verdicts[0]
 		assert.Equal(t, []any{c.status, c.reason, c.reflects}, []any{v.Status, v.Reason, ReflectsServer(judged)}, "%s: %v", name, v)
 	}
@@ -89,7 +90,7 @@ func (f sloFunc) Check(r *metrics.Result) metrics.Verdict { return f(r) }
 
 func TestWordingDecidesNothing(t *testing.T) {
 	imitation := sloFunc(func(*metrics.Result) metrics.Verdict { return metrics.Verdict{Want: "<= 1s at confidence 95%"} })
-	assert.False(t, ReflectsServer(All(runOf(ms), []SLO{imitation})))
+	assert.False(t, ReflectsServer(All(runOf(ms), []spec.SLO{imitation})))
 }
 
 func TestFailuresFailTheRunUnlessAnSLOJudgesThem(t *testing.T) {
@@ -104,7 +105,7 @@ func TestFailuresFailTheRunUnlessAnSLOJudgesThem(t *testing.T) {
 }
 
 func TestAnEmptyRunDoesNotPass(t *testing.T) {
-	judged := All(new(metrics.Result), []SLO{})
+	judged := All(new(metrics.Result), []spec.SLO{})
 	assert.False(t, judged.Passed())
 	assert.Equal(t, metrics.SubjectRun, judged.Verdicts[0].Subject)
 }
@@ -127,12 +128,14 @@ func stopsAfter(d *Decider, requests []metrics.Request) int {
 
 // embedding is a user's type around a built-in SLO.
 type embedding struct {
-	Handle
-	sloFunc
+	Threshold
+	check sloFunc
 }
 
+func (e embedding) Check(r *metrics.Result) metrics.Verdict { return e.check(r) }
+
 func TestADecider(t *testing.T) {
-	good, slos := runOf(times(200, ms)...).Requests, []SLO{p90(100 * ms)}
+	good, slos := runOf(times(200, ms)...).Requests, []spec.SLO{p90(100 * ms)}
 	n := stopsAfter(NewDecider(slos, false), good)
 	assert.InDelta(t, 40, n, 15)
 	assert.Equal(t, 200, stopsAfter(NewDecider(slos, false), slices.Concat(good[1:], good[:1])), "it waits for the first request")
@@ -146,16 +149,18 @@ func TestADecider(t *testing.T) {
 		rising = append(rising, ms+time.Duration(i)*100*time.Microsecond)
 	}
 	assert.Zero(t, stopsAfter(NewDecider(slos, true), runOf(rising...).Requests), "an open loop's queue is growing")
-	assert.Zero(t, stopsAfter(NewDecider([]SLO{embedding{Handle: p90(100 * ms).Handle()}}, false), good), "its own Check may want the whole run")
+	assert.Zero(t, stopsAfter(NewDecider([]spec.SLO{embedding{Threshold: p90(100 * ms)}}, false), good), "its own Check may want the whole run")
 }
 
 func TestCanStillPass(t *testing.T) {
-	errorRate := func(limit float64) SLO { return Threshold{Stat: measure.ErrorRate.Stat(measure.Total), Limit: limit} }
+	errorRate := func(limit float64) spec.SLO {
+		return Threshold{stat: measure.ErrorRate.Stat(measure.Total), limit: limit}
+	}
 	covers := func(b bool) sloFunc {
 		return func(*metrics.Result) metrics.Verdict { return metrics.Verdict{CoversFailures: b} }
 	}
 	for name, c := range map[string]struct {
-		slo  SLO
+		slo  spec.SLO
 		want bool
 	}{
 		"latency alone":       {p90(ms), false},
@@ -163,11 +168,11 @@ func TestCanStillPass(t *testing.T) {
 		"9 of 100 allowed":    {errorRate(0.09), false},
 		"a user's that may":   {covers(true), true},
 		"a user's that won't": {covers(false), false},
-		"one that embeds":     {embedding{p90(ms).Handle(), covers(true)}, true},
+		"one that embeds":     {embedding{p90(ms), covers(true)}, true},
 		"one that panics":     {sloFunc(func(r *metrics.Result) metrics.Verdict { return metrics.Verdict{Name: r.Requests[99].Part} }), true},
 		"one that exits":      {sloFunc(func(*metrics.Result) metrics.Verdict { runtime.Goexit(); return metrics.Verdict{} }), true},
 	} {
-		assert.Equal(t, c.want, CanStillPass([]SLO{c.slo}, runOf(times(10, 0)...), 10, 100), name)
+		assert.Equal(t, c.want, CanStillPass([]spec.SLO{c.slo}, runOf(times(10, 0)...), 10, 100), name)
 	}
 }
 
@@ -183,8 +188,8 @@ func TestSustained(t *testing.T) {
 
 func TestAnExactComparison(t *testing.T) {
 	compare := func(candidate *metrics.Result) metrics.Verdict {
-		d := Difference{Stat: measure.TTFT.P(50), Tolerance: 0.1, Relative: true}
-		return d.Compare([]*metrics.Result{runOf(times(10, 100*ms)...)}, []*metrics.Result{candidate}, 1)
+		d := Difference{stat: measure.TTFT.P(50), tolerance: 0.1, relative: true}
+		return Compare(d, []*metrics.Result{runOf(times(10, 100*ms)...)}, []*metrics.Result{candidate}, 1)
 	}
 	assert.Equal(t, "pass TTFT p50 110ms <= base 100ms +10%: change +10%", compare(runOf(times(10, 110*ms)...)).String())
 	assert.Equal(t, metrics.ReasonBreach, compare(runOf(times(10, 111*ms)...)).Reason)
@@ -201,8 +206,8 @@ func TestAComparisonNeedsBothSidesToHaveHadTheirLoad(t *testing.T) {
 		}
 		return blocks
 	}
-	d := Difference{Stat: measure.TTFT.P(50), Tolerance: 0.1, Relative: true}
-	assert.Equal(t, metrics.Pass, d.Compare(side(ms), side(ms), 1).Status)
-	assert.Equal(t, metrics.ReasonSlowGenerator, d.Compare(side(500*ms), side(ms), 1).Reason)
-	assert.Equal(t, metrics.ReasonSlowGenerator, d.Compare(side(ms), side(500*ms), 1).Reason)
+	d := Difference{stat: measure.TTFT.P(50), tolerance: 0.1, relative: true}
+	assert.Equal(t, metrics.Pass, Compare(d, side(ms), side(ms), 1).Status)
+	assert.Equal(t, metrics.ReasonSlowGenerator, Compare(d, side(500*ms), side(ms), 1).Reason)
+	assert.Equal(t, metrics.ReasonSlowGenerator, Compare(d, side(ms), side(500*ms), 1).Reason)
 }

@@ -10,21 +10,25 @@ import (
 	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
-// ForRecording is [All] for valid SLOs under PERFTEST_UPDATE. A baseline passes, without being
+// forRecording is [All] for valid SLOs under PERFTEST_UPDATE. A baseline passes, without being
 // compared, if r has a value that is fit to store and every other verdict is a pass.
-func ForRecording[S SLO](r *metrics.Result, slos []S) *metrics.Result {
-	standIns := make([]SLO, len(slos))
-	for i, slo := range slos {
-		standIns[i] = slo
+func forRecording(r *metrics.Result, slos []spec.SLO) *metrics.Result {
+	for _, b := range baselines(slos) {
+		b.recording.Store(r.Test, true)
+		defer b.recording.Delete(r.Test)
 	}
-	for i, b := range Baselines(slos) {
-		standIns[i] = recording{slos[i], b}
+	judged := All(r, slos)
+	for i, b := range baselines(slos) {
+		// The verdict may be that of a user's type, which need not have asked the Baseline that it embeds.
+		if fit := b.fitToRecord(r); judged.Verdicts[i].Status == metrics.Pass && fit.Status != metrics.Pass {
+			judged.Verdicts[i] = fit
+		}
 	}
-	judged := All(r, standIns)
 	if !judged.Passed() {
-		for i := range Baselines(slos) {
+		for i := range baselines(slos) {
 			if v := judged.Verdicts[i]; v.Status == metrics.Pass {
 				judged.Verdicts[i] = inconclusive(v, metrics.ReasonBaseline, "baseline not written: the rest of the run must pass first")
 			}
@@ -33,42 +37,23 @@ func ForRecording[S SLO](r *metrics.Result, slos []S) *metrics.Result {
 	return judged
 }
 
-// recording is an SLO whose baseline is about to be written.
-type recording struct {
-	slo      SLO
-	baseline Baseline
-}
-
-// Check asks the SLO itself, which may be a user's own. That may in turn ask the Baseline
-// that it embeds, so the Result carries a mark which tells that one not to compare.
-func (s recording) Check(r *metrics.Result) metrics.Verdict {
-	marked := *r
-	marked.Verdicts = []metrics.Verdict{s.baseline.recordingMark()}
-	v := s.slo.Check(&marked)
-	if fit := s.baseline.fitToRecord(r); v.Status == metrics.Pass && fit.Status != metrics.Pass {
-		return fit
+func (b Baseline) isRecording(r *metrics.Result) (is bool) {
+	if r != nil {
+		_, is = b.recording.Load(r.Test)
 	}
-	return v
-}
-
-func (b Baseline) recordingMark() metrics.Verdict {
-	return metrics.Verdict{Subject: "recording", Name: b.Stat.Name(), Detail: b.Path}
-}
-
-func (b Baseline) isRecording(r *metrics.Result) bool {
-	return r != nil && slices.Contains(r.Verdicts, b.recordingMark())
+	return is
 }
 
 // fitToRecord passes if the run has a value that is fit to be a baseline.
 func (b Baseline) fitToRecord(r *metrics.Result) metrics.Verdict {
-	v := newVerdict(b.Stat)
+	v := newVerdict(b.stat)
 	v.Want = "new baseline"
-	val, ok := usable(&v, b.Stat, r)
+	val, ok := usable(&v, b.stat, r)
 	switch h := measure.HealthOf(r); {
 	case !ok:
 	case math.IsInf(val.X, 0):
 		return inconclusive(v, metrics.ReasonFailedRequests, "baseline not written: failed requests make it infinite")
-	case failedShare(r, b.Stat) > 0.5:
+	case failedShare(r, b.stat) > 0.5:
 		return inconclusive(v, metrics.ReasonFailedRequests, "baseline not written: most requests failed")
 	case h.UnderDelivered():
 		return inconclusive(v, metrics.ReasonSlowGenerator, "baseline not written: "+h.Doubt())
@@ -78,19 +63,20 @@ func (b Baseline) fitToRecord(r *metrics.Result) metrics.Verdict {
 	return v
 }
 
-// AddRun stores r's value in f, and says how many runs f now has of it.
-func (b Baseline) AddRun(f *store.Baseline, r *metrics.Result) string {
-	val, _ := b.Stat.Of(r) // fitToRecord has checked it
-	name, duration, run := b.Stat.Name(), b.Stat.Metric.Unit == measure.Nanos, b.run(val)
+// addRun stores r's value in f, and says how many runs f now has of it.
+func (b Baseline) addRun(f *store.Baseline, r *metrics.Result) string {
+	val, _ := b.stat.Of(r) // fitToRecord has checked it
+	name, duration, run := b.stat.Name(), b.stat.Metric.Unit == measure.Nanos, b.run(val)
 	entry := store.Run{Value: store.Number{X: run.Value, Duration: duration}}
-	p := profileOf(r, b.Stat, val.X)
-	if entry.Tokens.X = p.tokens.Value; p.paced != p.value && !math.IsInf(p.paced, 0) {
+	p := ProfileOf(r, b.stat, val.X)
+	entry.Tokens.X = p.replies.Value
+	if p.paced != p.value && !math.IsInf(p.paced, 0) {
 		entry.Paced = store.Number{X: p.paced, Duration: duration}
 	}
 	runs, _ := f.Runs(name, duration)
 	was := ""
 	if len(runs) > 0 {
-		was = "was " + b.Stat.Metric.Unit.Format(runs[len(runs)-1].Value.X) + "; "
+		was = "was " + b.stat.Metric.Unit.Format(runs[len(runs)-1].Value.X) + "; "
 	}
 	if r.Virtual {
 		f.Stats[name] = []store.Run{entry}
@@ -100,7 +86,8 @@ func (b Baseline) AddRun(f *store.Baseline, r *metrics.Result) string {
 		entry.StdErr = store.Number{X: run.StdErr, Duration: duration}
 	}
 
-	if runs = append(runs, entry); b.moved(inferRuns(runs)) {
+	runs = append(runs, entry)
+	if b.moved(inferRuns(runs)) {
 		runs, was = runs[len(runs)-2:], was+"older runs dropped, as they clearly differ; "
 	}
 	runs = runs[max(0, len(runs)-infer.MaxRuns):]
@@ -113,7 +100,7 @@ func (b Baseline) AddRun(f *store.Baseline, r *metrics.Result) string {
 func (b Baseline) moved(runs []infer.Run) bool {
 	n := len(runs) - 2
 	return n > 0 && slices.ContainsFunc([]bool{false, true}, func(higher bool) bool {
-		rule := infer.Rule{Tolerance: b.Tolerance, Relative: true, HigherIsBetter: higher}
+		rule := infer.Rule{Tolerance: b.tolerance, Relative: true, HigherIsBetter: higher}
 		return infer.Baseline(runs[:n], runs[n], rule).Decision == infer.Fail && infer.Baseline(runs[:n], runs[n+1], rule).Decision == infer.Fail
 	})
 }

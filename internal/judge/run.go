@@ -9,16 +9,18 @@ import (
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // All returns a copy of r with a verdict for each SLO, in order, and then those on the run itself.
-func All[S SLO](r *metrics.Result, slos []S) *metrics.Result {
+func All(r *metrics.Result, slos []spec.SLO) *metrics.Result {
 	verdicts := make([]metrics.Verdict, len(slos))
 	check := func(r *metrics.Result, onWarnings bool) {
 		for i, slo := range slos {
-			if SLO(slo) == nil {
+			if slo == nil {
 				verdicts[i] = inconclusive(verdicts[i], metrics.ReasonInvalid, "it is nil: remove it")
 			} else if isNoWarnings(slo) == onWarnings {
 				verdicts[i] = slo.Check(r)
@@ -33,7 +35,7 @@ func All[S SLO](r *metrics.Result, slos []S) *metrics.Result {
 	return AttachVerdicts(&warned, verdicts)
 }
 
-func isNoWarnings(slo SLO) bool {
+func isNoWarnings(slo spec.SLO) bool {
 	_, ok := slo.(NoWarnings)
 	return ok
 }
@@ -86,7 +88,7 @@ func OnRun(r *metrics.Result, verdicts []metrics.Verdict) (own []metrics.Verdict
 		for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 			counts = append(counts, fmt.Sprintf("%d %s", kinds[kind], kind))
 		}
-		remedy := "to allow some, add an ErrorRate or Goodput SLO"
+		remedy := fmt.Sprintf("to allow some, add an %v or %v SLO", measure.ErrorRate, measure.Goodput)
 		if n == len(r.Requests) {
 			remedy = remedyFor(r.Requests[0].Failure)
 		}
@@ -102,7 +104,7 @@ func remedyFor(f *metrics.Failure) string {
 	case f.Kind == metrics.FailureConnect:
 		return "check the URL, and that the server is up"
 	case f.Kind == metrics.FailureTimeout:
-		return "lower the load, or raise Scenario.Timeout"
+		return fmt.Sprint("lower the load, or raise ", setting.Timeout)
 	case f.Kind == metrics.FailureRateLimited:
 		return "lower the load, or check the key's quota"
 	case f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden:

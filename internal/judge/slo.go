@@ -1,89 +1,73 @@
-// Package judge turns a Result and SLOs into verdicts. It does no I/O. Package assertions is its public face.
+// Package judge turns a Result and SLOs into verdicts. Package assertions is its public face.
 package judge
 
 import (
 	"errors"
 	"fmt"
-	"reflect"
-	"strings"
 
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
-
-// An SLO judges a Result.
-type SLO interface {
-	Check(*metrics.Result) metrics.Verdict
-}
 
 // A Threshold holds a statistic against a fixed limit.
 type Threshold struct {
-	Stat    measure.Stat
-	Limit   float64
-	AtLeast bool
-	// Confident asks for a statistical test at the level Confidence.
-	Confident  bool
-	Confidence float64
+	stat    measure.Stat
+	limit   float64
+	atLeast bool
+	// confident asks for a statistical test at the level of confidence.
+	confident  bool
+	confidence float64
 }
 
-// A Handle lets this package see into a public type that embeds it, without
-// adding to that type's exported methods. One of its pointers is set.
-type Handle struct {
-	threshold  *Threshold
-	baseline   *Baseline
-	difference *Difference
+// NewThreshold returns the SLO that s is at most limit, or at least that.
+func NewThreshold(s measure.Stat, limit float64, atLeast bool) Threshold {
+	return Threshold{stat: s, limit: limit, atLeast: atLeast}
 }
 
-func (h Handle) handle() Handle { return h }
+// Confidence makes the SLO an exact one-sided binomial test on the number of requests past the
+// limit, at a level such as 0.95. It is then inconclusive until there are enough requests: p90
+// passes on 29 clean ones, and not on 28. It applies to percentiles, ErrorRate and Goodput.
+//
+// The test assumes that requests are independent, which queueing breaks.
+// A run whose breaches are clustered gets a warning.
+func (t Threshold) Confidence(level float64) Threshold {
+	t.confident, t.confidence = true, level
+	return t
+}
 
-type handler interface{ handle() Handle }
+// These methods are promoted to a user's type that embeds a built-in SLO. Such a type may have a Check of its own.
+func (t Threshold) threshold() Threshold { return t }
+func (b Baseline) baseline() Baseline    { return b }
 
-// Handle wraps t.
-func (t Threshold) Handle() Handle { return Handle{threshold: &t} }
-
-// Handle wraps b.
-func (b Baseline) Handle() Handle { return Handle{baseline: &b} }
-
-// Handle wraps d.
-func (d Difference) Handle() Handle { return Handle{difference: &d} }
-
-func orZero[T any](p *T) (v T) {
-	if p != nil {
-		v = *p
+// thresholdIn returns the Threshold that slo is or embeds.
+func thresholdIn(slo spec.SLO) (t Threshold, ok bool) {
+	if has, ok := slo.(interface{ threshold() Threshold }); ok {
+		return has.threshold(), true
 	}
-	return v
+	return t, false
 }
 
-// ThresholdOf unwraps h. The zero Handle gives a Threshold that is invalid.
-func ThresholdOf(h handler) Threshold { return orZero(h.handle().threshold) }
-
-// BaselineOf unwraps h. The zero Handle gives a Baseline that is invalid.
-func BaselineOf(h handler) Baseline { return orZero(h.handle().baseline) }
-
-// DifferenceOf unwraps h. The zero Handle gives a Difference that is invalid.
-func DifferenceOf(h handler) Difference { return orZero(h.handle().difference) }
-
-// embedded returns the built-in SLO that slo is, or that it embeds. A user's type
-// that embeds one may have a Check of its own, which must still be called.
-func embedded(slo SLO) Handle {
-	switch slo := slo.(type) {
-	case Threshold:
-		return slo.Handle()
-	case handler:
-		return slo.handle()
+// baselineIn returns the Baseline that slo is or embeds.
+func baselineIn(slo spec.SLO) (b Baseline, ok bool) {
+	if has, ok := slo.(interface{ baseline() Baseline }); ok {
+		return has.baseline(), true
 	}
-	return Handle{}
+	return b, false
 }
 
-var publicPackage = strings.TrimSuffix(reflect.TypeFor[Handle]().PkgPath(), "internal/judge") + "assertions"
-
-// builtIn is embedded, but empty for a user's type. Only what it returns may be judged without calling Check.
-func builtIn(slo SLO) Handle {
-	if _, embeds := slo.(handler); embeds && reflect.Indirect(reflect.ValueOf(slo)).Type().PkgPath() != publicPackage {
-		return Handle{}
+// Stats lists the statistics of the built-in SLOs.
+func Stats(slos []spec.SLO) (all []measure.Stat) {
+	for _, slo := range slos {
+		if t, ok := thresholdIn(slo); ok {
+			all = append(all, t.stat)
+		} else if b, ok := baselineIn(slo); ok {
+			all = append(all, b.stat)
+		}
 	}
-	return embedded(slo)
+	return all
 }
 
 // A Setting is what is known of a run before anything is sent.
@@ -103,20 +87,19 @@ func (in Setting) gives(s measure.Stat) error {
 }
 
 // Validate reports an SLO that no run in this setting could pass.
-func Validate[S SLO](slos []S, in Setting) error {
+func Validate(slos []spec.SLO, in Setting) error {
 	var errs []error
 	for i, slo := range slos {
 		var stat measure.Stat
 		var err error
-		switch h := embedded(slo); {
-		case SLO(slo) == nil:
-			errs = append(errs, fmt.Errorf("SLO %d is nil: remove it", i+1))
-			continue
-		case h.threshold != nil:
-			stat, err = h.threshold.Stat, h.threshold.validate()
-		case h.baseline != nil:
-			stat, err = h.baseline.Stat, h.baseline.validate()
-		default:
+		if t, ok := thresholdIn(slo); ok {
+			stat, err = t.stat, t.validate()
+		} else if b, ok := baselineIn(slo); ok {
+			stat, err = b.stat, b.validate()
+		} else {
+			if slo == nil {
+				errs = append(errs, fmt.Errorf("SLO %d is nil: remove it", i+1))
+			}
 			continue
 		}
 		if err == nil {
@@ -130,37 +113,34 @@ func Validate[S SLO](slos []S, in Setting) error {
 }
 
 func (t Threshold) validate() error {
-	s := t.Stat
+	s := t.stat
 	if err := s.Validate(); err != nil {
 		return err
 	}
-	if err := s.Metric.Unit.ValidLimit(t.Limit); err != nil {
+	if err := s.Metric.Unit.ValidLimit(t.limit); err != nil {
 		return err
 	}
-	if s.Kind == measure.Percentile && s.Metric.HigherIsBetter && !s.Metric.TwoSided && t.AtLeast && s.Q > 50 {
-		remedy := fmt.Sprintf("P(%.6g)", 100-s.Q)
+	if s.Kind == measure.Percentile && s.Metric.HigherIsBetter && !s.Metric.TwoSided && t.atLeast && s.Q > 50 {
+		remedy := measure.PercentileName(100 - s.Q)
 		if s.Q > 99 {
-			remedy = "Min()"
+			remedy = setting.Either("Min()", "min")
 		}
 		return fmt.Errorf("it would hold with almost %v%% of requests too slow, as slow ones are the low percentiles of a speed: use %s", s.Q, remedy)
 	}
-	if !t.Confident {
+	if !t.confident {
 		return nil
 	}
-	if !ValidConfidence(t.Confidence) {
-		return fmt.Errorf("Confidence(%v) is not a level: give 0.5 or more and under 1, such as 0.95", t.Confidence)
+	if !(t.confidence >= 0.5 && t.confidence < 1) {
+		return fmt.Errorf("a confidence of %v is not a level: give 0.5 or more and under 1, such as 0.95", t.confidence)
 	}
 	if s.Windowed {
-		return errors.New("Confidence does not hold for the worst of many windows: drop it, or drop WorstWindow")
+		return errors.New("a confidence does not hold for the worst of many windows: drop one of the two")
 	}
 	if allowed, ok := t.allowedShare(); !ok || allowed == 0 {
-		return errors.New("Confidence counts the requests past a limit, and some must be allowed: use it on a percentile under 100 (not of ITL), or on a limit of ErrorRate or Goodput that allows some to fail")
+		return fmt.Errorf("a confidence counts the requests past a limit, and some must be allowed: use it on a percentile under 100 (not of ITL), or on a limit of %v or %v that allows some to fail", measure.ErrorRate, measure.Goodput)
 	}
 	return nil
 }
-
-// ValidConfidence reports whether an SLO can be judged at this level.
-func ValidConfidence(level float64) bool { return level >= 0.5 && level < 1 }
 
 func validTolerance(share float64) error {
 	if !(share >= 0 && share <= 1) {

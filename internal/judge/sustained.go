@@ -9,8 +9,10 @@ import (
 
 	"github.com/streamslo/streamslo/internal/infer"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Sustained judges whether a run shows that the server can keep up with its rate. Latency SLOs
@@ -42,8 +44,8 @@ func Sustained(r *metrics.Result) metrics.Verdict {
 		return sorted
 	}
 	if lasted, reply := served[n-1].Due-served[0].Due, latencies(served[:n/10])[n/20]; lasted < 2*reply {
-		return inconclusive(v, metrics.ReasonTooFewSamples, fmt.Sprintf("the load lasted %s, under twice a reply's %s: set Scenario.Duration in place of Scenario.Requests, or raise it",
-			text.Duration(lasted), text.Duration(reply)))
+		return inconclusive(v, metrics.ReasonTooFewSamples, fmt.Sprintf("the load lasted %s, under twice a reply's %s: set %v in place of %v, or raise it",
+			text.Duration(lasted), text.Duration(reply), setting.Duration, setting.Requests))
 	}
 
 	// The first third is left out: there the server is still filling.
@@ -61,10 +63,10 @@ func Sustained(r *metrics.Result) metrics.Verdict {
 
 // Served judges whether the server took a rate, and did not shed it. usual is the share of requests that fail at low loads too.
 // Up to 5% more may fail, or as many as an SLO on a share of failures allows, but never most.
-func Served[S SLO](r *metrics.Result, slos []S, usual float64) metrics.Verdict {
+func Served(r *metrics.Result, slos []spec.SLO, usual float64) metrics.Verdict {
 	allowed := min(usual+0.05, 0.5)
 	for _, slo := range slos {
-		if t := embedded(slo).threshold; t != nil && t.Stat.Metric.CoversFailures {
+		if t, ok := thresholdIn(slo); ok && t.stat.Metric.CoversFailures {
 			if share, counted := t.allowedShare(); counted && share < 0.5 {
 				allowed = max(allowed, share)
 			}

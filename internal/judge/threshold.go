@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -13,40 +14,40 @@ import (
 // Check judges r.
 func (t Threshold) Check(r *metrics.Result) metrics.Verdict {
 	if err := t.validate(); err != nil {
-		return inconclusive(newVerdict(t.Stat), metrics.ReasonInvalid, err.Error())
+		return inconclusive(newVerdict(t.stat), metrics.ReasonInvalid, err.Error())
 	}
-	v := checkFunc(t.check).onSeenPace(guarded(r, t.check), r, t.Stat)
-	if v.Status == metrics.Pass && t.Stat.Metric == measure.TTFAnswer && !t.AtLeast && t.check(answeredAtEnd(r)).Status != metrics.Pass {
+	v := checkFunc(t.check).onSeenPace(guarded(r, t.check), r, t.stat)
+	if v.Status == metrics.Pass && t.stat.Metric == measure.TTFAnswer && !t.atLeast && t.check(answeredAtEnd(r)).Status != metrics.Pass {
 		return inconclusive(v, metrics.ReasonMissingData, "it holds only without the replies that ended before answering: raise the length limit; "+v.Detail)
 	}
 	if v.Status == metrics.Fail && t.explainedByPauses(r) {
 		return inconclusive(v, metrics.ReasonSlowGenerator, measure.HealthOf(r).Doubt())
 	}
-	if t.AtLeast == t.Stat.Metric.HigherIsBetter {
-		v = withServerState(v, r, t.Stat)
+	if t.atLeast == t.stat.Metric.HigherIsBetter {
+		v = withServerState(v, r, t.stat)
 	}
 	return v
 }
 
-// stat is the statistic, with its worst window on the side that the limit bounds.
-func (t Threshold) stat() measure.Stat {
-	s := t.Stat
-	s.Reversed = t.AtLeast != s.Metric.HigherIsBetter
+// worstSide is the statistic, with its worst window on the side that the limit bounds.
+func (t Threshold) worstSide() measure.Stat {
+	s := t.stat
+	s.Reversed = t.atLeast != s.Metric.HigherIsBetter
 	return s
 }
 
 func (t Threshold) wholeRun() Threshold {
-	t.Stat.Windowed = false
+	t.stat.Windowed = false
 	return t
 }
 
 // explainedByPauses reports whether a rate's worst window would have held without the generator's
 // pauses, had they all been in it. [measure.BestCase] spreads them over the run.
 func (t Threshold) explainedByPauses(r *metrics.Result) bool {
-	if !t.Stat.Windowed || !t.Stat.Metric.Rate() || !measure.HealthOf(r).Slow() {
+	if !t.stat.Windowed || !t.stat.Metric.Rate() || !measure.HealthOf(r).Slow() {
 		return false
 	}
-	val, _ := t.stat().Of(r) // it has failed, so it has a value
+	val, _ := t.worstSide().Of(r) // it has failed, so it has a value
 	awake := 1 - float64(r.Generator.Paused)/float64(val.To-val.From)
 	return awake <= 0 || t.holds(val.X/awake) || t.holds(val.X*awake)
 }
@@ -64,30 +65,30 @@ func answeredAtEnd(r *metrics.Result) *metrics.Result {
 }
 
 func (t Threshold) check(r *metrics.Result) metrics.Verdict {
-	s, unit, sign := t.stat(), t.Stat.Metric.Unit, "<= "
-	if t.AtLeast {
+	s, unit, sign := t.worstSide(), t.stat.Metric.Unit, "<= "
+	if t.atLeast {
 		sign = ">= "
 	}
 	v := newVerdict(s)
-	v.Want, v.Metric, v.Limit = sign+unit.Format(t.Limit), s.Metric.Name, t.Limit
+	v.Want, v.Metric, v.Limit = sign+unit.Format(t.limit), s.Metric.Name, t.limit
 
 	val, err := s.Of(r)
 	if err != nil {
 		return missingData(v, err)
 	}
-	v.Got, v.Want = unit.FormatApart(val.X, t.Limit)
+	v.Got, v.Want = unit.FormatApart(val.X, t.limit)
 	v.Want = sign + v.Want
 
 	_, counted := t.allowedShare()
 	window := measure.DueBetween(r, val.From, val.To)
 	switch {
-	case val.LowerBound && !t.AtLeast && !t.holds(val.X):
+	case val.LowerBound && !t.atLeast && !t.holds(val.X):
 		v.Status, v.Reason, v.Detail = metrics.Fail, metrics.ReasonBreach, t.describeBreach(r, val)+", and some samples could not be read"
 	case val.Partial != nil:
 		return missingData(v, val.Partial)
-	case counted && (r.StoppedEarly || t.Confident && r.Scenario.StopWhenDecided):
+	case counted && (r.StoppedEarly || t.confident && r.Scenario.StopWhenDecided):
 		t.sequentialTest(&v, r, val)
-	case t.Confident:
+	case t.confident:
 		t.binomialTest(&v, r, val)
 	case tooFew(&v, s, val):
 	case t.holds(val.X):
@@ -101,7 +102,8 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	if v.Status == metrics.Fail {
 		addDetail(&v, t.connectionShare(window))
 	}
-	if addCaveats(&v, r, s, val); v.Status == metrics.Fail && t.AtLeast && s.Metric.Rate() {
+	addCaveats(&v, r, s, val)
+	if v.Status == metrics.Fail && t.atLeast && s.Metric.Rate() {
 		addDetail(&v, edgeOfRun(r, val))
 	}
 	return v
@@ -122,14 +124,14 @@ func edgeOfRun(r *metrics.Result, val measure.Value) string {
 
 // connectionShare says how much of a latency that is too high was the wait for a connection, if that is much.
 func (t Threshold) connectionShare(r *metrics.Result) string {
-	m := t.Stat.Metric
-	if t.AtLeast || m != measure.TTFT && m != measure.TTFAnswer && m != measure.E2E {
+	m := t.stat.Metric
+	if t.atLeast || m != measure.TTFT && m != measure.TTFAnswer && m != measure.E2E {
 		return ""
 	}
 	var n, total, connecting float64
 	for i := range r.Requests {
 		q := &r.Requests[i]
-		if x, ok := m.Request(q); ok && t.Stat.Covers(q) && !t.holds(x) {
+		if x, ok := m.Request(q); ok && t.stat.Covers(q) && !t.holds(x) {
 			n, total, connecting = n+1, total+x, connecting+float64(q.Connect)
 		}
 	}
@@ -145,12 +147,12 @@ func (t Threshold) holds(x float64) bool {
 	switch {
 	case math.IsInf(x, 0):
 		return false
-	case t.Stat.Metric.Unit.Same(x, t.Limit):
+	case t.stat.Metric.Unit.Same(x, t.limit):
 		return true
-	case t.AtLeast:
-		return x > t.Limit
+	case t.atLeast:
+		return x > t.limit
 	default:
-		return x < t.Limit
+		return x < t.limit
 	}
 }
 
@@ -172,14 +174,14 @@ func requestsFor(samples int, val measure.Value) int {
 
 func (t Threshold) describeBreach(r *metrics.Result, val measure.Value) string {
 	var s string
-	switch ratio := val.X / t.Limit; {
+	switch ratio := val.X / t.limit; {
 	case math.IsInf(val.X, 0):
 		s = "failed requests rank as infinitely slow"
-	case t.Limit == 0:
+	case t.limit == 0:
 		s = "over the limit"
-	case t.Stat.Metric.Unit == measure.Nanos && t.Limit < 1e4 && ratio > 1e3:
-		s = "over a limit that may lack its unit, as in 300*time.Millisecond"
-	case t.AtLeast:
+	case t.stat.Metric.Unit == measure.Nanos && t.limit < 1e4 && ratio > 1e3:
+		s = "over a limit that may lack its unit, as in " + setting.Either("300*time.Millisecond", "300ms")
+	case t.atLeast:
 		s = text.Number(100*(1-ratio), 2) + "% under the limit"
 	case ratio < 1.5:
 		s = text.Number(100*(ratio-1), 2) + "% over the limit"
@@ -194,7 +196,8 @@ func (t Threshold) describeBreach(r *metrics.Result, val measure.Value) string {
 
 // addCaveats adds what a reader must know of the figure.
 func addCaveats(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measure.Value) {
-	if v.From, v.To = val.From, val.To; val.To > val.From {
+	v.From, v.To = val.From, val.To
+	if val.To > val.From {
 		addDetail(v, fmt.Sprintf("worst from %s to %s", measure.Clock(val.From), measure.Clock(val.To)))
 	}
 	if val.Estimated {

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // NoWarnings is the SLO that a run has no warning, but for some kinds.
@@ -20,13 +22,14 @@ func (n NoWarnings) Check(r *metrics.Result) metrics.Verdict {
 		return inconclusive(v, metrics.ReasonMissingData, "there is no Result: check the error from Measure")
 	}
 	found := slices.DeleteFunc(slices.Clone(r.Warnings), func(w metrics.Warning) bool { return slices.Contains(n.Except, w.Kind) })
-	var names []string
+	accepted := slices.Clone(n.Except)
 	for _, w := range found {
-		if name := ConstantName(w.Kind); w.Kind != "" && !slices.Contains(names, name) {
-			names = append(names, name)
+		if w.Kind != "" && !slices.Contains(accepted, w.Kind) {
+			accepted = append(accepted, w.Kind)
 		}
 	}
-	switch v.Got = fmt.Sprint(len(found)); {
+	v.Got = fmt.Sprint(len(found))
+	switch {
 	case len(found) == 0 && r.Incomplete != "":
 		return cutShort(v)
 	case len(found) == 0:
@@ -35,11 +38,28 @@ func (n NoWarnings) Check(r *metrics.Result) metrics.Verdict {
 		return inconclusive(v, metrics.ReasonSlowGenerator, found[0].Text)
 	default:
 		v.Status, v.Reason = metrics.Fail, metrics.ReasonWarnings
-		if len(names) > 0 {
-			v.Detail = "if that is expected, write NoWarnings(" + strings.Join(names, ", ") + ")"
+		if len(accepted) > len(n.Except) {
+			v.Detail = "if that is expected, write " + setting.Either(NoWarnings{accepted}.GoString(), NoWarnings{accepted}.flag())
 		}
 	}
 	return v
+}
+
+// GoString is the call of package assertions that returns n.
+func (n NoWarnings) GoString() string {
+	var names []string
+	for _, kind := range n.Except {
+		names = append(names, constantName(kind))
+	}
+	return "NoWarnings(" + strings.Join(names, ", ") + ")"
+}
+
+func (n NoWarnings) flag() string {
+	var names []string
+	for _, kind := range n.Except {
+		names = append(names, string(kind))
+	}
+	return "-slo 'no_warnings(" + strings.Join(names, ",") + ")'"
 }
 
 // WarningKinds lists them all.
@@ -52,8 +72,8 @@ var WarningKinds = []metrics.WarningKind{
 	metrics.WarningServerMetrics, metrics.WarningUnreachable, metrics.WarningClockSkew,
 }
 
-// ConstantName gives "metrics.WarningShortOutput" for "short-output".
-func ConstantName(kind metrics.WarningKind) string {
+// constantName gives "metrics.WarningShortOutput" for "short-output".
+func constantName(kind metrics.WarningKind) string {
 	name := "metrics.Warning"
 	for word := range strings.FieldsFuncSeq(string(kind), func(r rune) bool { return r == '-' }) {
 		name += strings.ToUpper(word[:1]) + word[1:]
@@ -62,21 +82,21 @@ func ConstantName(kind metrics.WarningKind) string {
 }
 
 // sloWarnings finds thresholds whose verdicts may not mean what their author thinks.
-func sloWarnings[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict) (warnings []metrics.Warning) {
+func sloWarnings(r *metrics.Result, slos []spec.SLO, verdicts []metrics.Verdict) (warnings []metrics.Warning) {
 	bounded := map[*measure.Metric][2]bool{} // whether a metric has a ceiling, and a floor
 	for _, slo := range slos {
-		if t := embedded(slo).threshold; t != nil {
-			b := bounded[t.Stat.Metric]
-			bounded[t.Stat.Metric] = [2]bool{b[0] || !t.AtLeast, b[1] || t.AtLeast}
+		if t, ok := thresholdIn(slo); ok {
+			b := bounded[t.stat.Metric]
+			bounded[t.stat.Metric] = [2]bool{b[0] || !t.atLeast, b[1] || t.atLeast}
 		}
 	}
 	for i, slo := range slos {
-		if t := embedded(slo).threshold; t != nil && t.validate() == nil {
+		if t, ok := thresholdIn(slo); ok && t.validate() == nil {
 			warnings = append(warnings, t.clustering(r)...)
 			if verdicts[i].Status != metrics.Pass {
 				continue
 			}
-			if bounded[t.Stat.Metric] != [2]bool{true, true} {
+			if bounded[t.stat.Metric] != [2]bool{true, true} {
 				warnings = append(warnings, t.reversed()...)
 			}
 			warnings = slices.Concat(warnings, t.vacuous(r), t.hiddenByBuffering(r))
@@ -86,31 +106,31 @@ func sloWarnings[S SLO](r *metrics.Result, slos []S, verdicts []metrics.Verdict)
 }
 
 func (t Threshold) reversed() []metrics.Warning {
-	if m := t.Stat.Metric; m.TwoSided || t.AtLeast == m.HigherIsBetter {
+	if m := t.stat.Metric; m.TwoSided || t.atLeast == m.HigherIsBetter {
 		return nil
 	}
-	has, meant := "AtMost", "AtLeast"
-	if t.AtLeast {
+	has, meant := setting.Either("AtMost", "<="), setting.Either("AtLeast", ">=")
+	if t.atLeast {
 		has, meant = meant, has
 	}
 	return []metrics.Warning{measure.Warningf(metrics.WarningReversedSLO,
-		"the SLO on %s uses %s, so it passes however bad that gets: to bound the bad side, use %s", t.Stat.Name(), has, meant)}
+		"the SLO on %s uses %s, so it passes however bad that gets: to bound the bad side, use %s", t.stat.Name(), has, meant)}
 }
 
 // vacuous speaks up only once it matters: when more requests have failed than a limit of 1% would allow.
 func (t Threshold) vacuous(r *metrics.Result) []metrics.Warning {
-	if allowed, counted := t.wholeRun().allowedShare(); !counted || allowed < 1 || failedShare(r, t.Stat) <= 0.01 {
+	if allowed, counted := t.wholeRun().allowedShare(); !counted || allowed < 1 || failedShare(r, t.stat) <= 0.01 {
 		return nil
 	}
 	return []metrics.Warning{measure.Warningf(metrics.WarningVacuousSLO,
 		"%s of requests failed, and a limit of %v on %s allows every request to fail: a limit is a share, so 1%% is 0.01",
-		measure.Share.Format(failedShare(r, t.Stat)), t.Limit, t.Stat.Name())}
+		measure.Share.Format(failedShare(r, t.stat)), t.limit, t.stat.Name())}
 }
 
 // hiddenByBuffering is for a pass that holds on the pace that was seen, but not on the worst that buffering could hide.
 func (t Threshold) hiddenByBuffering(r *metrics.Result) []metrics.Warning {
-	s := t.Stat
-	if s.Needs()&measure.Pace == 0 || t.AtLeast != s.Metric.HigherIsBetter {
+	s := t.stat
+	if s.Needs()&measure.Pace == 0 || t.atLeast != s.Metric.HigherIsBetter {
 		return nil
 	}
 	b := measure.BufferingOf(r, s)

@@ -9,10 +9,11 @@ import (
 
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 func inWindow(t Threshold, d time.Duration) Threshold {
-	t.Stat = t.Stat.WorstWindow(d)
+	t.stat = t.stat.WorstWindow(d)
 	return t
 }
 
@@ -30,7 +31,7 @@ func TestABadSpellAcrossTwoStagesFailsItsWindow(t *testing.T) {
 	r := badSpell()
 	for _, stage := range r.Scenario.Stages {
 		slo := p90(300 * ms)
-		slo.Stat.Stage = stage
+		slo.stat.Stage = stage
 		assert.Equal(t, metrics.Pass, slo.Check(r).Status)
 		assert.Equal(t, metrics.Pass, inWindow(slo, time.Minute).Check(r).Status, "a stage's windows stay inside it")
 	}
@@ -53,35 +54,35 @@ func TestTheLimitSaysWhichWindowIsWorst(t *testing.T) {
 		r.Requests[20+i].OutputTokens, r.Requests[60+i].OutputTokens = 2, 50
 	}
 	length := measure.OutputTokens.Stat(measure.Mean).WorstWindow(10 * time.Second)
-	assert.Equal(t, "50", Threshold{Stat: length, Limit: 20}.Check(r).Got)
-	assert.Equal(t, "2", Threshold{Stat: length, Limit: 5, AtLeast: true}.Check(r).Got)
+	assert.Equal(t, "50", Threshold{stat: length, limit: 20}.Check(r).Got)
+	assert.Equal(t, "2", Threshold{stat: length, limit: 5, atLeast: true}.Check(r).Got)
 }
 
 func TestWhatCannotHaveAWindowIsRefused(t *testing.T) {
 	for want, slo := range map[string]Threshold{
-		"Confidence does not hold": sure(inWindow(p90(ms), time.Minute)),
-		"under a millisecond":      inWindow(p90(ms), 60),
-		"WorstWindow(0s)":          inWindow(p90(ms), 0),
-		"use Stall or TPOT":        inWindow(Threshold{Stat: measure.ITL.P(99)}, time.Minute),
-		"belongs to the whole run": inWindow(Threshold{Stat: measure.CostPerMtokOut.Stat(measure.Total)}, time.Minute),
+		"a confidence does not hold": sure(inWindow(p90(ms), time.Minute)),
+		"under a millisecond":        inWindow(p90(ms), 60),
+		"a window of 0s":             inWindow(p90(ms), 0),
+		"use Stall or TPOT":          inWindow(Threshold{stat: measure.ITL.P(99)}, time.Minute),
+		"belongs to the whole run":   inWindow(Threshold{stat: measure.CostPerMtokOut.Stat(measure.Total)}, time.Minute),
 	} {
-		assert.ErrorContains(t, Validate([]Threshold{slo}, Setting{Billing: measure.Billing{Price: metrics.Price{PerHour: 1}}}), want)
+		assert.ErrorContains(t, Validate([]spec.SLO{slo}, Setting{Billing: measure.Billing{Price: metrics.Price{PerHour: 1}}}), want)
 	}
 }
 
 func TestAWindowOrAServerMetricNeedsTheWholeRun(t *testing.T) {
 	r := runOf(times(500, ms)...)
 	decided := func(slo Threshold) bool {
-		d := NewDecider([]Threshold{slo}, false)
+		d := NewDecider([]spec.SLO{slo}, false)
 		return slices.ContainsFunc(r.Requests, func(q metrics.Request) bool { return d.Add(&q) })
 	}
 	assert.True(t, decided(p90(time.Second)))
 	r.StoppedEarly = true
-	for _, slo := range []Threshold{p90(time.Second), {Stat: measure.ErrorRate.Stat(measure.Total), Limit: 0.5}} {
+	for _, slo := range []Threshold{p90(time.Second), {stat: measure.ErrorRate.Stat(measure.Total), limit: 0.5}} {
 		assert.False(t, decided(inWindow(slo, time.Minute)))
 		assert.Equal(t, metrics.ReasonStoppedEarly, inWindow(slo, time.Minute).Check(r).Reason)
 	}
-	assert.False(t, decided(Threshold{Stat: measure.ServerQueue.Stat(measure.Max), Limit: 5}))
+	assert.False(t, decided(Threshold{stat: measure.ServerQueue.Stat(measure.Max), limit: 5}))
 }
 
 func TestALateGeneratorDoesNotFailAWindow(t *testing.T) {
@@ -97,14 +98,14 @@ func TestALateGeneratorDoesNotFailAWindow(t *testing.T) {
 	// One user, who is held up for 5 s.
 	r = runOf(times(600, 910*ms)...)
 	r.Virtual, r.Scenario.Users, r.Requests = false, 1, slices.Delete(r.Requests, 300, 305)
-	rate := Threshold{Stat: measure.RequestRate.Stat(measure.Total).WorstWindow(10 * time.Second), Limit: 0.9, AtLeast: true}
+	rate := Threshold{stat: measure.RequestRate.Stat(measure.Total).WorstWindow(10 * time.Second), limit: 0.9, atLeast: true}
 	assert.Equal(t, metrics.Fail, rate.Check(r).Status)
 	r.Generator = metrics.Generator{Paused: 5 * time.Second, LongestPause: 5 * time.Second}
 	assert.Equal(t, metrics.ReasonSlowGenerator, rate.Check(r).Reason)
 }
 
 func TestAThroughputsWorstWindowSaysWhenItIsTheRunsStartOrEnd(t *testing.T) {
-	rate := Threshold{Stat: measure.RequestRate.Stat(measure.Total).WorstWindow(5 * time.Second), Limit: 0.9, AtLeast: true}
+	rate := Threshold{stat: measure.RequestRate.Stat(measure.Total).WorstWindow(5 * time.Second), limit: 0.9, atLeast: true}
 	assert.Contains(t, rate.Check(runOf(times(60, 3*time.Second)...)).Detail, "that is the run's start")
 	assert.Contains(t, rate.Check(runOf(slices.Concat(times(59, ms), times(1, 20*time.Second))...)).Detail, "that is the run's end")
 

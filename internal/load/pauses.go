@@ -5,7 +5,6 @@ import (
 	"sort"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -63,7 +62,10 @@ func (pauses Pauses) Attribute(r *metrics.Result) {
 		end := sort.Search(len(pauses), func(i int) bool { return pauses[i].from > q.Done })
 		if end > first {
 			// A pause may have begun a tick before it was seen.
-			q.Doubt = min(before[end]-before[first], measure.Wakeups*r.Generator.LongestPause) + pauseTick
+			q.Doubt = min(before[end]-before[first], Wakeups*r.Generator.LongestPause) + pauseTick
 		}
 	}
 }
+
+// Wakeups is how many pauses can delay one moment, however long the reply: to connect, to write and to read.
+const Wakeups = 3

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -195,7 +196,7 @@ func (seg Segment) String() string {
 // Validate reports a Shape that cannot run, or would not end, under these stop conditions.
 func (s Shape) Validate(requests int, duration time.Duration) error {
 	if err := s.validate(); err != nil {
-		return fmt.Errorf("Scenario.Load: %w", err)
+		return fmt.Errorf("%s%w", setting.Either("Scenario.Load: ", ""), err)
 	}
 	var expected float64
 	for _, seg := range s.Segments {
@@ -203,9 +204,9 @@ func (s Shape) Validate(requests int, duration time.Duration) error {
 	}
 	switch {
 	case requests < 0 || requests > MaxRequests:
-		return fmt.Errorf("Scenario.Requests is %d: give 1 to %d, or leave it 0 and set Scenario.Duration", requests, MaxRequests)
+		return fmt.Errorf("%v is %d: give 1 to %d, or leave it out and set %v", setting.Requests, requests, MaxRequests, setting.Duration)
 	case duration < 0 || duration > MaxSpan:
-		return fmt.Errorf("Scenario.Duration is %v: give up to a year, or leave it 0 and set Scenario.Requests", duration)
+		return fmt.Errorf("%v is %v: give up to a year, or leave it out and set %v", setting.Duration, duration, setting.Requests)
 	case s.Staged && requests > 0:
 		return errors.New("Scenario.Requests could end the run before its last stage: set it to 0, as the stages end the run")
 	case duration > 0 && duration < s.span():
@@ -214,9 +215,9 @@ func (s Shape) Validate(requests int, duration time.Duration) error {
 		return errors.New("the scenario would never stop: set Scenario.Requests or Scenario.Duration")
 	case s.Closed() || s.Listed:
 	case requests == 0 && expected > MaxRequests:
-		return fmt.Errorf("Scenario.Load: %v would send over %d requests: lower the rate or Scenario.Duration", s, MaxRequests)
+		return fmt.Errorf("a load of %v would send over %d requests: lower the rate or %v", s, MaxRequests, setting.Duration)
 	case duration == 0 && !s.Staged && float64(requests-1)/s.Peak() > MaxSpan.Seconds():
-		return fmt.Errorf("Scenario.Load: %v would take over a year: raise the rate", s)
+		return fmt.Errorf("a load of %v would take over a year: raise the rate", s)
 	}
 	return nil
 }
@@ -254,7 +255,7 @@ func (seg Segment) validate(staged bool) error {
 	for _, level := range []float64{seg.From, seg.To} {
 		switch valid := level > 0 && !math.IsInf(level, 0) || staged && level == 0; {
 		case seg.Kind == Closed && (!valid || level > MaxUsers):
-			return fmt.Errorf("Users(%.0f): give 1 to %d users", level, MaxUsers)
+			return fmt.Errorf("it has %.0f users: give 1 to %d", level, MaxUsers)
 		case !valid:
 			return fmt.Errorf("the rate is %v: give a finite number of requests a second, above 0", level)
 		}
@@ -267,3 +268,12 @@ func (seg Segment) validate(staged bool) error {
 	}
 	return nil
 }
+
+// An Opaque holds a Shape out of users' sight. The public Load is defined as one.
+type Opaque struct{ shape Shape }
+
+// Of returns the shape of a public Load.
+func Of[L ~struct{ shape Shape }](l L) Shape { return Opaque(l).shape }
+
+// As returns a shape as a public Load.
+func As[L ~struct{ shape Shape }](s Shape) L { return L(Opaque{s}) }

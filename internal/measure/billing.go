@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -36,7 +37,7 @@ func (b Billing) supports(s Stat) error {
 	case needs&(Priced|Metered) == 0:
 		return nil
 	case needs&Metered != 0 && !metered:
-		return errors.New("no model call is counted: put a perftest.Meter before each model, and list them in Endpoint.Upstreams")
+		return errors.New("no model call is counted: " + setting.Either("put a perftest.Meter before each model, and list them in Endpoint.Upstreams", "only a test can count them, so start from -go"))
 	case metered && (s.Part != "" || s.Stage != ""):
 		return errors.New("a meter cannot tell which request a call was made for: drop Part and Stage, or run that traffic in a scenario of its own")
 	case needs&Priced == 0:
@@ -49,9 +50,9 @@ func (b Billing) supports(s Stat) error {
 		case p == metrics.Price{} && metered:
 			return fmt.Errorf("Endpoint.Upstreams[%d] has no price: set its Price, as the service's own is not used", i)
 		case p == metrics.Price{}:
-			return errors.New("the endpoint has no price: set Endpoint.Price, or PERFTEST_PRICE_PER_HOUR or PERFTEST_PRICE_INPUT and PERFTEST_PRICE_OUTPUT")
+			return errors.New("the endpoint has no price: " + PriceRemedy())
 		case p.PerHour > 0 && s.Part != "":
-			return errors.New("an hourly bill cannot be divided among parts: drop Part, or give list prices")
+			return errors.New("an hourly bill cannot be divided among parts: drop the part, or give list prices")
 		}
 	}
 	return nil

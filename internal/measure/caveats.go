@@ -25,11 +25,11 @@ func inputOnly(api string) bool {
 func (s Stat) ValidOn(api string, parts []string) error {
 	switch {
 	case inputOnly(api) && s.Needs()&(Stream|Output) != 0 && s.Metric != TotalTokensPerSec:
-		return fmt.Errorf("it needs output tokens, and the %s API has none: judge E2E, RequestsPerSec, InputTokensPerSec or CostPerMtokIn", api)
+		return fmt.Errorf("it needs output tokens, and the %s API has none: judge %v, %v, %v or %v", api, E2E, RequestRate, InputTokensPerSec, CostPerMtokIn)
 	case s.Part == "" || parts == nil || slices.Contains(parts, s.Part):
 		return nil
 	case len(parts) == 0:
-		return fmt.Errorf("the workload has no part %q, nor any other: drop Part", s.Part)
+		return fmt.Errorf("the workload has no part %q, nor any other: drop it", s.Part)
 	}
 	return fmt.Errorf("the workload has no part %q: its parts are %q", s.Part, parts)
 }

@@ -8,29 +8,35 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // ValidPrice reports a price that cannot be used. The zero Price is valid, and means none.
 func ValidPrice(p metrics.Price) error {
 	for _, f := range []struct {
-		name  string
+		name  setting.Name
 		value float64
 	}{
-		{"PerHour", p.PerHour}, {"OutputWeight", p.OutputWeight}, {"InputPerMtok", p.InputPerMtok},
-		{"CachedInputPerMtok", p.CachedInputPerMtok}, {"CacheWritePerMtok", p.CacheWritePerMtok}, {"OutputPerMtok", p.OutputPerMtok},
+		{setting.PerHour, p.PerHour}, {setting.OutputWeight, p.OutputWeight}, {setting.InputPrice, p.InputPerMtok},
+		{setting.CachedInputPrice, p.CachedInputPerMtok}, {setting.CacheWritePrice, p.CacheWritePerMtok}, {setting.OutputPrice, p.OutputPerMtok},
 	} {
 		if !(f.value >= 0) || math.IsInf(f.value, 0) {
-			return fmt.Errorf("Price.%s is %v: give a finite number, 0 or more", f.name, f.value)
+			return fmt.Errorf("%v is %v: give a finite number, 0 or more", f.name, f.value)
 		}
 	}
 	switch {
 	case p.PerHour > 0 && p.InputPerMtok+p.CachedInputPerMtok+p.CacheWritePerMtok+p.OutputPerMtok > 0:
-		return errors.New("Price.PerHour is set beside list prices: keep PerHour for your own hardware, or InputPerMtok and OutputPerMtok for a provider")
+		return fmt.Errorf("%v is set beside list prices: keep it for your own hardware, or them for a provider", setting.PerHour)
 	case p.OutputWeight > 0 && p.PerHour == 0:
-		return errors.New("Price.OutputWeight splits an hourly bill: set Price.PerHour too, or drop it")
+		return fmt.Errorf("%v splits an hourly bill: set %v too, or drop it", setting.OutputWeight, setting.PerHour)
 	}
 	return nil
+}
+
+// PriceRemedy says how to give an endpoint a price.
+func PriceRemedy() string {
+	return fmt.Sprintf("set %v, or %v and %v", setting.PerHour, setting.InputPrice, setting.OutputPrice)
 }
 
 // Tokens are what a bill is for. Input includes Cached and CacheWrite, and Output includes Hidden.

@@ -11,6 +11,7 @@ import (
 	"github.com/montanaflynn/stats"
 
 	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -149,9 +150,9 @@ func (sc *scope) missingData() (estimated bool, partial error) {
 	case sc.Metric == InputTokens && estimated:
 		partial = errors.New("the server did not count the input of every request: make it report usage, or drop this SLO")
 	case uncounted > 0:
-		partial = fmt.Errorf("%d of %d replies came whole with no usage, so their length is unknown: set Endpoint.CountTokens", uncounted, n)
+		partial = fmt.Errorf("%d of %d replies came whole with no usage, so their length is unknown: make the server report usage%s", uncounted, n, setting.Either(", or set Endpoint.CountTokens", ""))
 	case instant > 0 && (sc.result.Virtual || !paced): // a real machine bunches a few by accident, and SeenPace judges those
-		partial = fmt.Errorf("%w: %d of %d replies came all at once, so they have no speed: flush after every event, or judge RequestThroughput", ErrBuffered, instant, n)
+		partial = fmt.Errorf("%w: %d of %d replies came all at once, so they have no speed: flush after every event, or judge %v", ErrBuffered, instant, n, RequestThroughput)
 	}
 	return estimated, partial
 }

@@ -5,12 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/load"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 const (
-	// Wakeups is how many pauses can delay one moment, however long the reply: to connect, to write and to read.
-	Wakeups = 3
 	// Late arrivals come in a burst. A server that is 90% busy needs this many times their lateness to clear it.
 	backlogLasts = 9
 )
@@ -127,7 +126,7 @@ func disturbances(r *metrics.Result) map[[2]string]disturbance {
 			continue
 		}
 		paused := q.Doubt
-		if q.Doubt > Wakeups*r.Generator.LongestPause { // the doubt is at its cap, so it may have met every pause
+		if q.Doubt > load.Wakeups*r.Generator.LongestPause { // the doubt is at its cap, so it may have met every pause
 			paused += r.Generator.Paused
 		}
 		share := 2 * float64(paused) / float64(max(1, q.Done-q.First)) // the start of a pause is not seen

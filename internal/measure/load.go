@@ -8,6 +8,7 @@ import (
 
 	"github.com/montanaflynn/stats"
 
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -17,7 +18,7 @@ import (
 func Shortfall(r *metrics.Result, shareOfReply float64) string {
 	s := r.Scenario
 	if s.Users > s.Requests && s.Requests > 0 {
-		return fmt.Sprintf("only %d of the %d users had a request to send: raise Scenario.Requests", s.Requests, s.Users)
+		return fmt.Sprintf("only %d of the %d users had a request to send: raise %v", s.Requests, s.Users, setting.Requests)
 	}
 	due, _, latency := served(r, "")
 	if s.Users > 0 || len(due) < 2 || r.StoppedEarly || r.Incomplete != "" {
@@ -31,7 +32,7 @@ func Shortfall(r *metrics.Result, shareOfReply float64) string {
 	}
 	if lasted := last - from; float64(lasted) < shareOfReply*reply {
 		return fmt.Sprintf("the requests were all due within %s, and a reply takes %s, so the server met one burst and not %s: "+
-			"set Scenario.Duration to several replies' time, in place of Scenario.Requests", text.Duration(lasted), Nanos.Format(reply), s.Load)
+			"set %v to several replies' time, in place of %v", text.Duration(lasted), Nanos.Format(reply), s.Load, setting.Duration, setting.Requests)
 	}
 	return ""
 }

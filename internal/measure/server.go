@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/servermetrics"
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -31,7 +32,7 @@ func (m *Metric) Gauge() bool { return m.Needs&Server != 0 && !m.Counter }
 
 func (s Stat) validForServer() error {
 	if s.Part != "" {
-		return errors.New("the server's metrics cover all its traffic: drop Part")
+		return errors.New("the server's metrics cover all its traffic: drop the part")
 	}
 	if s.Metric.Func != "" || s.Metric == ServerRunning {
 		return nil
@@ -44,7 +45,7 @@ func (s Stat) validForServer() error {
 func SeriesOf(r *metrics.Result, m *Metric) (*metrics.ServerSeries, error) {
 	state := r.ServerState
 	if state == nil {
-		return nil, errors.New("the server's metrics were not sampled: set Endpoint.MetricsURL or PERFTEST_METRICS_URL, in a run that is not sharded")
+		return nil, fmt.Errorf("the server's metrics were not sampled: set %v, in a run that is not sharded", setting.MetricsURL)
 	}
 	if state.Problem != "" {
 		return nil, errors.New(state.Problem)
@@ -57,9 +58,9 @@ func SeriesOf(r *metrics.Result, m *Metric) (*metrics.ServerSeries, error) {
 	case series.Problem != "":
 		return nil, errors.New(series.Problem)
 	case series.Counter && !m.Counter:
-		return nil, fmt.Errorf("%s is a counter: use ServerCounter", m.Series)
+		return nil, fmt.Errorf("%s is a counter: use %s", m.Series, setting.Either("ServerCounter", "server_counter"))
 	case !series.Counter && m.Counter:
-		return nil, fmt.Errorf("%s is a gauge: use ServerGauge", m.Series)
+		return nil, fmt.Errorf("%s is a gauge: use %s", m.Series, setting.Either("ServerGauge", "server_gauge"))
 	default:
 		return series, nil
 	}
@@ -81,7 +82,7 @@ func (s Stat) serverStat(r *metrics.Result) (Value, error) {
 	}
 	v := Value{X: s.ofPoint(all), Samples: all.Samples, Requests: len(r.Requests)}
 	if all.Missed > 0 {
-		v.Partial = fmt.Errorf("%d of %s of %s could not be read, so its value is not known: check that Endpoint.MetricsURL answers under load",
+		v.Partial = fmt.Errorf("%d of %s of %s could not be read, so its value is not known: check that the metrics URL answers under load",
 			all.Missed, text.Count(all.Missed+all.Samples, "sample"), s.Metric.Series)
 		v.LowerBound = s.Kind == Max || s.Metric.Counter
 	}
@@ -118,7 +119,7 @@ func (s Stat) pointsInStage(r *metrics.Result, points []metrics.ServerPoint) (wi
 			switch {
 			case span.Name != s.Stage || p.To <= span.From || p.From >= span.To:
 			case p.From < span.From || p.To > span.To:
-				return nil, errors.New("the server gave no sample at the stage's start or end: check that Endpoint.MetricsURL answers under load, or drop Stage")
+				return nil, errors.New("the server gave no sample at the stage's start or end: check that the metrics URL answers under load, or drop Stage")
 			default:
 				within = append(within, p)
 			}

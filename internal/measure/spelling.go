@@ -1,9 +1,12 @@
 package measure
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/streamslo/streamslo/internal/setting"
 )
 
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])|([A-Z])([A-Z][a-z])`)
@@ -26,3 +29,9 @@ func (s Stat) KindSpelling() string {
 	}
 	return SnakeCase(s.Kind.Method())
 }
+
+// String is the metric as the user would write it in an SLO.
+func (m *Metric) String() string { return setting.Either(m.Func, m.Spelling()) }
+
+// PercentileName is a percentile as the user would write it in an SLO.
+func PercentileName(q float64) string { return fmt.Sprintf(setting.Either("P(%.6g)", "p%.6g"), q) }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -86,11 +85,11 @@ func (s Stat) Validate() error {
 	case s.Metric == nil:
 		return errors.New("it has no metric: start from a function such as assertions.TTFT")
 	case s.Unnamed:
-		return errors.New("Part or Stage has an empty name: give the name, or drop the call")
+		return errors.New("its part or stage has an empty name: give the name, or drop that")
 	case s.Kind == Percentile && s.Q > 0 && s.Q < 1:
-		return fmt.Errorf("P(%v) is below the first percentile: it takes 1 to 100, so write P(%s)", s.Q, text.Number(100*s.Q, 6))
+		return fmt.Errorf("%s is below the first percentile: it takes 1 to 100, so write %s", PercentileName(s.Q), PercentileName(100*s.Q))
 	case s.Kind == Percentile && !(s.Q >= 1 && s.Q <= 100):
-		return fmt.Errorf("P(%v) is not a percentile: give 1 to 100, such as P(90)", s.Q)
+		return fmt.Errorf("%s is not a percentile: give 1 to 100, such as %s", PercentileName(s.Q), PercentileName(90))
 	}
 	for _, l := range s.Limits {
 		switch {

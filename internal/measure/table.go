@@ -19,9 +19,9 @@ type Metric struct {
 	HigherIsBetter bool
 	// TwoSided says that a limit either way makes sense. HigherIsBetter then serves only comparisons and Goodput.
 	TwoSided bool
-	// Length says how the metric moves with the length of replies: 1 in proportion, -1 inversely, at most.
-	Length float64
-	Needs  Need
+	// Length says how the metric moves with the length of replies: 1 in proportion, -1 inversely, at most. Prompt does so for prompts.
+	Length, Prompt float64
+	Needs          Need
 	// CoversFailures says that an SLO on this metric is a judgement of the failed requests.
 	CoversFailures bool
 	// TakesLimits says that it counts the requests that meet a Stat's Limits.
@@ -54,9 +54,9 @@ const (
 
 // The table.
 var (
-	TTFT              = row("TTFT", Metric{Name: "TTFT", Needs: Stream, Request: nanos((*metrics.Request).TTFT)})
-	TTFAnswer         = row("TTFAnswer", Metric{Name: "TTFAnswer", Needs: Stream, Request: nanos((*metrics.Request).TTFAnswer)})
-	E2E               = row("E2E", Metric{Name: "E2E", Length: 1, Request: nanos((*metrics.Request).E2E)})
+	TTFT              = row("TTFT", Metric{Name: "TTFT", Prompt: 1, Needs: Stream, Request: nanos((*metrics.Request).TTFT)})
+	TTFAnswer         = row("TTFAnswer", Metric{Name: "TTFAnswer", Prompt: 1, Needs: Stream, Request: nanos((*metrics.Request).TTFAnswer)})
+	E2E               = row("E2E", Metric{Name: "E2E", Prompt: 1, Length: 1, Request: nanos((*metrics.Request).E2E)})
 	TPOT              = row("TPOT", Metric{Name: "TPOT", Needs: Stream | Output | Pace, Request: nanos((*metrics.Request).TPOT)})
 	NTPOT             = row("NTPOT", Metric{Name: "NTPOT", Length: -1, Needs: Output, Request: nanos((*metrics.Request).NTPOT)})
 	ITL               = row("ITL", Metric{Name: "ITL", Needs: Stream | Pace})
@@ -74,10 +74,10 @@ var (
 	Goodput            = row("Goodput", Metric{Name: "Goodput", Unit: Share, HigherIsBetter: true, CoversFailures: true, run: goodShare, share: goodputShare, TakesLimits: true})
 	GoodputPerSec      = row("GoodputPerSec", Metric{Name: "Goodput/s", Length: -1, Unit: RequestsPerSec, HigherIsBetter: true, CoversFailures: true, run: goodPerSecond, TakesLimits: true})
 	CachedShare        = row("CachedShare", Metric{Name: "Cached input", TwoSided: true, Unit: Share, HigherIsBetter: true, run: cachedShare, share: cacheShare})
-	CostPerMtokOut     = row("CostPerMtokOut", Metric{Name: "$/Mtok output", Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut})
+	CostPerMtokOut     = row("CostPerMtokOut", Metric{Name: "$/Mtok output", Prompt: 1, Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut})
 	CostPerMtokIn      = row("CostPerMtokIn", Metric{Name: "$/Mtok input", Length: 1, Unit: Dollars, Needs: Priced | Input, run: costIn})
-	MtokPerDollar      = row("MtokPerDollar", Metric{Name: "Mtok/$", Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar})
-	CostPerRequest     = row("CostPerRequest", Metric{Name: "$/request", Length: 1, Unit: Dollars, Needs: Priced, run: costPerRequest})
+	MtokPerDollar      = row("MtokPerDollar", Metric{Name: "Mtok/$", Prompt: -1, Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar})
+	CostPerRequest     = row("CostPerRequest", Metric{Name: "$/request", Prompt: 1, Length: 1, Unit: Dollars, Needs: Priced, run: costPerRequest})
 	UpstreamCalls      = row("UpstreamCallsPerRequest", Metric{Name: "Upstream calls/request", Unit: Count, TwoSided: true, Needs: Metered, run: callsPerRequest})
 )
 

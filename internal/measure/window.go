@@ -24,11 +24,11 @@ func (s Stat) WorstWindow(d time.Duration) Stat {
 func (s Stat) validWindow() error {
 	switch m := s.Metric; {
 	case s.Window < time.Millisecond:
-		return fmt.Errorf("WorstWindow(%v) is under a millisecond: give a length with its unit, such as a minute", s.Window)
+		return fmt.Errorf("a window of %v is under a millisecond: give a length with its unit, such as a minute", s.Window)
 	case m == ITL:
-		return errors.New("ITL is pooled over the run, so it has no WorstWindow: use Stall or TPOT")
+		return errors.New("ITL is pooled over the run, so it has no worst window: use Stall or TPOT")
 	case m.run != nil && m.share == nil && !m.Rate():
-		return fmt.Errorf("%s belongs to the whole run, so it has no WorstWindow: take the window of a throughput, or in a test judge one Stage", m.Name)
+		return fmt.Errorf("%s belongs to the whole run, so it has no worst window: take the window of a throughput, or in a test judge one stage", m.Name)
 	}
 	return nil
 }

@@ -10,10 +10,10 @@ import (
 	"net/url"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/streamslo/streamslo/internal/chart"
 	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report/page"
 	"github.com/streamslo/streamslo/internal/store"
@@ -48,9 +48,6 @@ type storedRun struct {
 	digest [sha256.Size]byte
 	// figures go by the index in changes.
 	figures       []figure
-	input, output infer.Run
-	// doubts are why its figures may not be the server's.
-	doubts        []string
 	step          step
 	distributions map[*measure.Metric]chart.Chart
 }
@@ -59,6 +56,7 @@ type figure struct {
 	infer.Estimate
 	estimated bool
 	err       error
+	profile   judge.Profile
 }
 
 // changes are the figures that a comparison shows.
@@ -138,20 +136,13 @@ func digestOf(r *metrics.Result) [sha256.Size]byte {
 func storedRunOf(r *metrics.Result) *storedRun {
 	run := &storedRun{
 		about:  metrics.Result{Test: r.Test, Scenario: r.Scenario, Target: r.Target, Virtual: r.Virtual},
-		digest: digestOf(r), requests: len(r.Requests), doubts: doubtsOf(r), step: stepOf(r), distributions: map[*measure.Metric]chart.Chart{},
+		digest: digestOf(r), requests: len(r.Requests), step: stepOf(r), distributions: map[*measure.Metric]chart.Chart{},
 	}
-	// The command adds the load to the name of a sweep's step, which is still the same run as one made alone.
-	run.about.Test.Name = strings.TrimSuffix(r.Test.Name, ", "+r.Scenario.Load)
 	run.title = title(&run.about)
 	batches := measure.BatchesOf(r)
 	for _, s := range changes {
 		e, v, err := batches.Estimate(s)
-		run.figures = append(run.figures, figure{e, v.Estimated, err})
-	}
-	for m, to := range map[*measure.Metric]*infer.Run{measure.InputTokens: &run.input, measure.OutputTokens: &run.output} {
-		if v, err := m.Stat(measure.Mean).Of(r); err == nil && v.Partial == nil {
-			*to = infer.MeanRun(v.Sorted)
-		}
+		run.figures = append(run.figures, figure{e, v.Estimated, err, judge.ProfileOf(r, s, v.X)})
 	}
 	ranks := rankingsOf(r)
 	for _, m := range swept {
@@ -268,7 +259,7 @@ func (c *Comparison) unpaired() (names []string) {
 	for side, groups := range c.groups {
 		for _, s := range groups {
 			if !s.paired {
-				names = append(names, strings.Join(append([]string{s.name(side) + ": " + c.whyUnpaired(side, s)}, s.doubts("it")...), "; "))
+				names = append(names, s.name(side)+": "+c.whyUnpaired(side, s)+s.fault(0, "; "))
 			}
 		}
 	}

@@ -8,60 +8,34 @@ import (
 	"strings"
 
 	"github.com/streamslo/streamslo/internal/infer"
+	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/report/page"
-	"github.com/streamslo/streamslo/internal/text"
-	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// doubtsOf lists what keeps a run's figures from being compared with any other's.
-func doubtsOf(r *metrics.Result) (doubts []string) {
-	failed, _ := measure.ErrorRate.Stat(measure.Total).Of(r)
-	buffering := measure.BufferingOf(r, measure.TPOT.P(50))
-	doubts = []string{
-		when(r.Incomplete != "", "was cut short: "+r.Incomplete),
-		when(r.StoppedEarly, "stopped as soon as its SLOs were decided"),
-		when(failed.X > 0.5, "had "+measure.Share.Format(failed.X)+" of its requests fail"),
-		when(measure.HealthOf(r).UnderDelivered(), "did not get its load: "+measure.HealthOf(r).String()),
-		when(10*(buffering.Held+buffering.Overcounted) > len(r.Requests), "does not show its pace: "+buffering.String()),
-		when(measure.Warned(r, metrics.WarningCachedPrompts), "found its prompts in the server's cache"),
-	}
-	return slices.DeleteFunc(doubts, func(s string) bool { return s == "" })
-}
-
-// obstacles lists why a change between the two sides may not be the server's own.
-func (p pair) obstacles() (all []string) {
+// obstacle says why a change in the figure at index i of changes may not be the server's own, or is "".
+func (p pair) obstacle(i int) string {
 	a, b := p[0].runs[0], p[1].runs[0]
-	differ := func(what, x, y string) {
-		if x != y {
-			all = append(all, fmt.Sprintf("%s differ (%s, against %s)", what, x, y))
-		}
-	}
-	sa, sb := a.about.Scenario, b.about.Scenario
-	differ("the clocks", clockOf(&a.about), clockOf(&b.about))
-	differ("the loads", sa.Load, sb.Load)
-	differ("the shares that users cancel", measure.Share.Format(sa.CancelShare), measure.Share.Format(sb.CancelShare))
-	// The digest is of the first 16 requests, and another seed draws other sizes.
-	if sa.Workload != sb.Workload && sa.Seed == sb.Seed && (a.requests == b.requests || min(a.requests, b.requests) >= 16) {
-		all = append(all, "the workloads differ in their sizes or parts, or in ExactSizes")
-	}
-	lengths := func(what string, x, y infer.Run) {
-		if x.Value > 0 && y.Value > 0 && math.Abs(x.Value-y.Value) > max(0.05*x.Value, 3*math.Hypot(x.StdErr, y.StdErr)) {
-			differ(what, "a mean of "+text.Number(x.Value, 4)+" tokens", text.Number(y.Value, 4))
-		}
-	}
-	lengths("the prompts' lengths", a.input, b.input)
-	lengths("the replies' lengths", a.output, b.output)
-	return slices.Concat(all, p[0].doubts(sideNames[0]), p[1].doubts(sideNames[1]))
+	const digested = 16 // the requests that a workload's digest is of
+	return cmp.Or(judge.OtherSetting(&a.about, &b.about, a.requests == b.requests || min(a.requests, b.requests) >= digested),
+		p[0].fault(i, "in A, "), p[1].fault(i, "in B, "), judge.Unlike(changes[i], a.figures[i].profile, b.figures[i].profile))
 }
 
-// doubts lists those of the group's runs, as sentences about the subject.
-func (s *runGroup) doubts(subject string) (all []string) {
+// fault says, after prefix, why one of the group's runs could not be compared even with itself.
+func (s *runGroup) fault(i int, prefix string) string {
 	for _, run := range s.runs {
-		for _, doubt := range run.doubts {
-			if doubt = subject + " " + doubt; !slices.Contains(all, doubt) {
-				all = append(all, doubt)
-			}
+		if why := judge.Unlike(changes[i], run.figures[i].profile, run.figures[i].profile); why != "" {
+			return prefix + why
+		}
+	}
+	return ""
+}
+
+// obstacles lists the different ones that the figures have.
+func (p pair) obstacles() (all []string) {
+	for i := range changes {
+		if why := p.obstacle(i); why != "" && !slices.Contains(all, why) {
+			all = append(all, why)
 		}
 	}
 	return all
@@ -130,10 +104,9 @@ func (p pair) exact() bool { return p[0].runs[0].about.Virtual && p[1].runs[0].a
 // widest bounds the upper end of an interval that is printed, as a multiple of A or of the lower end. Few runs can put it anywhere.
 const widest = 10
 
-// changeTable has a row for each figure that either side has. It calls nothing better or worse unless the two are comparable.
+// changeTable has a row for each figure that either side has. It calls none better or worse that has an obstacle.
 func (p pair) changeTable() page.Table {
 	t := page.Table{Head: []string{"B is", "Figure", "A", "B", "Change", fmt.Sprintf("%.0f%% interval", 100*infer.Level)}, Align: "llrrrw"}
-	alike := len(p.obstacles()) == 0
 	for i, s := range changes {
 		a, b, m := p[0].figure(i), p[1].figure(i), s.Metric
 		cell := func(f figure) string {
@@ -157,7 +130,7 @@ func (p pair) changeTable() page.Table {
 			} else if relative && c.High > widest*(1+max(0, c.Low)) {
 				row.Cells[5] = cmp.Or(when(c.Low > 0, signed(m, c.Low, true)+" or more"), "too wide to tell")
 			}
-			if alike && (c.Low > 0 || c.High < 0) && !m.Unit.Same(a.Value, b.Value) {
+			if p.obstacle(i) == "" && (c.Low > 0 || c.High < 0) && !m.Unit.Same(a.Value, b.Value) {
 				row.Cells[0], row.Tone = direction(m, c.Estimate > 0)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 const ms = time.Millisecond
@@ -59,9 +60,9 @@ func runOf(n int, change func(q *metrics.Request, waits []time.Duration)) *metri
 }
 
 func judged(r *metrics.Result) *metrics.Result {
-	return judge.All(r, []judge.Threshold{
-		{Stat: measure.TTFT.P(50), Limit: float64(300 * ms)},
-		{Stat: measure.Stall.Stat(measure.Max), Limit: float64(250 * ms)},
+	return judge.All(r, []spec.SLO{
+		judge.NewThreshold(measure.TTFT.P(50), float64(300*ms), false),
+		judge.NewThreshold(measure.Stall.Stat(measure.Max), float64(250*ms), false),
 	})
 }
 

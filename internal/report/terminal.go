@@ -16,14 +16,15 @@ func Terminal(r *metrics.Result) string {
 		return Message(r) // every figure would be undefined
 	}
 	ranks := rankingsOf(r)
-	figures := latencyTable(ranks, slices.Concat(measure.Distributions, []*measure.Metric{measure.InputTokens, measure.OutputTokens})...)
-	figures.Head = []string{"Metric", "mean", "p50", "p90", "p99", "max", "Note"}
-	for i, row := range figures.Rows {
-		c := row.Cells
-		if m := measure.Distribution(c[0]); m != nil && m.HigherIsBetter && c[4] != undefined {
-			c[4] += " (min)"
+	figures := page.Table{Head: []string{"Metric", "mean", "p50", "p90", "p99", "max", "Note"}, Align: "lrrrrrw"}
+	for _, m := range slices.Concat(measure.Distributions, []*measure.Metric{measure.InputTokens, measure.OutputTokens}) {
+		for _, row := range latencyTable(ranks, m).Rows {
+			c := row.Cells
+			if _, err := ranks.of(m.Stat(measure.Min)); err == nil && m.HigherIsBetter && !m.TwoSided {
+				c[4] += " (min)"
+			}
+			figures.Rows = append(figures.Rows, page.Row{Cells: []string{c[0], c[5], c[1], c[2], c[3], c[4], c[6]}})
 		}
-		figures.Rows[i].Cells = []string{c[0], c[5], c[1], c[2], c[3], c[4], c[6]}
 	}
 	totals := totalsTable(r)
 	spend := text.Count(r.Spend.Tokens, "token") + when(r.Spend.USD > 0, ", "+measure.Dollars.Format(r.Spend.USD))

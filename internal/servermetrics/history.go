@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -39,7 +40,8 @@ var sources = map[string][]string{
 // Absent is the error for a series that a run does not have.
 func Absent(name string) error {
 	if known := sources[name]; known != nil {
-		return fmt.Errorf("the server's metrics have no value for %s: if it has another name for that, use ServerGauge or ServerCounter", strings.Join(known, " or "))
+		return fmt.Errorf("the server's metrics have no value for %s: if it has another name for that, use %s",
+			strings.Join(known, " or "), setting.Either("ServerGauge or ServerCounter", "server_gauge or server_counter"))
 	}
 	return fmt.Errorf("the server's metrics have no value for %s: check the name against its page; a run keeps only the metrics that its own SLOs name", name)
 }

@@ -3,14 +3,18 @@ package shard
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/streamslo/streamslo/internal/address"
+	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Facts are what must be the same in all processes of a run, by the name that a user knows each by.
@@ -33,12 +37,17 @@ func (f Facts) differ(other Facts) string {
 	return ""
 }
 
-// FactsOf describes a valid scenario of a test.
-func FactsOf(test metrics.Test, s engine.Scenario) Facts {
-	return Facts{
+// FactsOf describes a valid run of a test, without the endpoint's keys and headers, which the merge need not have.
+func FactsOf(test metrics.Test, s engine.Scenario, e *spec.Endpoint) Facts {
+	var server string
+	if u, err := address.Parse(e.URL); err == nil {
+		server = u.Scheme + "://" + u.Host + strings.TrimRight(u.Path, "/")
+	}
+	body, _ := json.Marshal(e.Body)
+	facts := Facts{
 		"test":                 test.Package + "." + test.Name,
 		"Scenario.Name":        s.Name,
-		"Scenario.Load":        strings.Join(append([]string{s.Load.String()}, s.Load.StageNames()...), ", "),
+		"Scenario.Load":        strings.Join(append([]string{s.Shape().String()}, s.Shape().StageNames()...), ", "),
 		"Scenario.Workload":    Hidden(sampleOf(s)),
 		"Scenario.Requests":    fmt.Sprint(s.Requests),
 		"Scenario.Duration":    s.Duration.String(),
@@ -46,18 +55,31 @@ func FactsOf(test metrics.Test, s engine.Scenario) Facts {
 		"Scenario.Timeout":     s.RequestTimeout().String(),
 		"Scenario.CancelShare": fmt.Sprint(s.CancelShare),
 		"Scenario.Seed":        fmt.Sprint(s.Seed),
+		"Endpoint.URL":         Hidden(server),
+		"Endpoint.Model":       Hidden(e.Model),
+		"Endpoint.API":         endpoint.Describe(e).API,
+		"Endpoint.Body":        Hidden(string(body)),
+		"Endpoint.NoStream":    fmt.Sprint(e.NoStream),
+		"Endpoint.Price":       strings.Replace(fmt.Sprintf("%+v", e.Price), " CacheWritePerMtok:0}", "}", 1), // as files from before that field have it
 	}
+	if e.CacheControl {
+		facts["Endpoint.CacheControl"] = "true"
+	}
+	if s.ExactSizes {
+		facts["Scenario.ExactSizes"] = "true"
+	}
+	return facts
 }
 
 // sampleOf tells workloads apart by the sizes of their first requests.
 func sampleOf(s engine.Scenario) string {
 	var b strings.Builder
 	for index, id := 0, 0; index < 64 && (s.MaxRequests() == 0 || id < s.MaxRequests()); index++ {
-		r, err := s.Workload(engine.Draw{Index: index, Seed: s.Seed})
+		r, err := s.Workload.Next(spec.Draw{Index: index, Seed: s.Seed})
 		if err != nil {
 			break // the run will say so, if it gets this far
 		}
-		fmt.Fprintln(&b, r.Part, r.Turns, r.InputTokens, r.Words(), stream.Limit(&r.Chat))
+		fmt.Fprintln(&b, r.Part, r.Turns, r.InputTokens, engine.Words(&r), stream.Limit(&r.Chat))
 		id += max(1, r.Turns)
 	}
 	return b.String()

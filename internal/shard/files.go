@@ -13,11 +13,9 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
+	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
-
-// Max is the most shards that a run may have: each reads the files of all the others.
-const Max = 1000
 
 const (
 	fileKind   = "streamslo-shard"
@@ -88,7 +86,7 @@ func read(path string) (*record, error) {
 	switch {
 	case r.Kind == fileKind && r.Format > fileFormat:
 		return nil, fmt.Errorf("%s has format %d, and this version reads format %d: upgrade streamslo, and use one binary for the shards and the merge", path, r.Format, fileFormat)
-	case err != nil || r.Kind != fileKind || r.Format != fileFormat || r.Shards < 0 || r.Shards > Max:
+	case err != nil || r.Kind != fileKind || r.Format != fileFormat || r.Shards < 0 || r.Shards > endpoint.MaxShards:
 		return nil, fmt.Errorf("%s is damaged: %s", path, startOver(filepath.Dir(path)))
 	}
 	return &r, nil

@@ -9,18 +9,19 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // A Job is one test's sharded run, as one shard sees it.
 type Job struct {
-	Setting  Setting
+	Setting  endpoint.Shard
 	Place    Place
 	Scenario engine.Scenario
 	// About describes the run, and has no requests.
 	About metrics.Result
-	// Refused is a mistake in the input. The shard still takes its seat, so that the others need not wait and the merge can say why.
+	// Refused is a mistake in the input. The shard still joins, so that the others need not wait and the merge can say why.
 	Refused error
 	Facts   Facts
 	// Budget is the endpoint's, and EnvBudget the process's or nil. Both are for all the shards together.
@@ -56,13 +57,13 @@ func (j Job) Send(ctx context.Context, send func(context.Context, Share) (*metri
 	}
 
 	r = &j.About
-	seat, err := Enter(j.Place, j.Setting.Index, terms, j.Setting.Wait, *r)
+	me, err := Join(j.Place, j.Setting.Index, terms, j.Setting.Wait, *r)
 	if err != nil {
 		return r, "", errors.Join(j.Refused, err)
 	}
 	var share Share
 	if err = engine.WithReason(metrics.IncompleteBadInput, j.Refused); err == nil {
-		share, err = j.meet(ctx, seat)
+		share, err = j.meet(ctx, me)
 	}
 	if err == nil {
 		var sent *metrics.Result
@@ -75,7 +76,7 @@ func (j Job) Send(ctx context.Context, send func(context.Context, Share) (*metri
 		r.IncompleteReason = cmp.Or(r.IncompleteReason, engine.ReasonOf(engine.WithReason(metrics.IncompleteShards, err)))
 		err = errors.New(r.Incomplete)
 	}
-	dir, lost := seat.Leave(*r)
+	dir, lost := me.Leave(*r)
 	return r, dir, errors.Join(err, lost)
 }
 
@@ -89,23 +90,24 @@ func (j Job) limits() Facts {
 }
 
 // meet waits for all the shards, which have then ended their previous test, and divides the budgets and the hourly price.
-func (j Job) meet(ctx context.Context, seat *Seat) (Share, error) {
-	salt, spent, err := seat.Meet(ctx)
+func (j Job) meet(ctx context.Context, me *Participant) (Share, error) {
+	salt, spent, err := me.Meet(ctx)
 	if err != nil {
 		return Share{}, err
 	}
-	share := Share{Salt: salt, Price: j.About.Target.Price, Start: seat.Start}
+	share := Share{Salt: salt, Price: j.About.Target.Price, Start: me.Start}
 	share.Price.PerHour /= float64(j.Setting.Count)
-	divide := func(name string, limit, spent budget.Amount) error {
-		part, err := j.Setting.weights(j.Scenario).Share(j.Setting.Index, limit, spent, share.Price.PerHour > 0)
+	const whole = " (those figures are this shard's share of it)"
+	divide := func(name string, names budget.Names, limit, spent budget.Amount) error {
+		part, err := weights(j.Setting, j.Scenario).Share(j.Setting.Index, limit, spent, share.Price.PerHour > 0)
 		if err != nil {
 			return engine.WithReason(metrics.IncompleteBudget, fmt.Errorf("%s %w: raise it, or use fewer shards", name, err))
 		}
-		share.Ledgers = append(share.Ledgers, &budget.Ledger{Name: name + " (those figures are this shard's share of it)", Limit: part})
+		share.Ledgers = append(share.Ledgers, &budget.Ledger{Names: budget.Names{USD: names.USD + whole, Requests: names.Requests + whole, Tokens: names.Tokens + whole}, Limit: part})
 		return nil
 	}
-	if err = divide("Endpoint.Budget", j.Budget, budget.Amount{}); err == nil && j.EnvBudget != nil {
-		err = divide(j.EnvBudget.Name, j.EnvBudget.Limit, spent)
+	if err = divide("Endpoint.Budget", budget.OwnNames(), j.Budget, budget.Amount{}); err == nil && j.EnvBudget != nil {
+		err = divide("PERFTEST_BUDGET", j.EnvBudget.Names, j.EnvBudget.Limit, spent)
 		share.Ledgers = append(share.Ledgers, j.EnvBudget) // so that the next test knows what this one spent
 	}
 	return share, err

@@ -38,8 +38,8 @@ func bubbled(t *testing.T, name string, f func(*testing.T, Place)) {
 	})
 }
 
-func enter(t *testing.T, p Place, i, n int) *Seat {
-	s, err := Enter(p, i, Terms{Shards: n, Facts: facts}, time.Minute, metrics.Result{})
+func enter(t *testing.T, p Place, i, n int) *Participant {
+	s, err := Join(p, i, Terms{Shards: n, Facts: facts}, time.Minute, metrics.Result{})
 	require.NoError(t, err)
 	return s
 }
@@ -51,11 +51,11 @@ type outcome struct {
 	err   error
 }
 
-// play takes the seats through a run in which shard i warms up for i seconds and sends request i.
-func play(t *testing.T, seats ...*Seat) []outcome {
-	all := make([]outcome, len(seats))
+// play takes the members through a run in which shard i warms up for i seconds and sends request i.
+func play(t *testing.T, members ...*Participant) []outcome {
+	all := make([]outcome, len(members))
 	var running sync.WaitGroup
-	for at, s := range seats {
+	for at, s := range members {
 		running.Go(func() {
 			o, i := &all[at], s.me.index
 			r := metrics.Result{Target: metrics.Target{API: "chat"}}
@@ -79,11 +79,11 @@ func play(t *testing.T, seats ...*Seat) []outcome {
 }
 
 func playAll(t *testing.T, p Place, n int) []outcome {
-	var seats []*Seat
+	var members []*Participant
 	for i := range n {
-		seats = append(seats, enter(t, p, i, n))
+		members = append(members, enter(t, p, i, n))
 	}
-	return play(t, seats...)
+	return play(t, members...)
 }
 
 func only(t *testing.T, p Place, pattern string) string {
@@ -116,9 +116,9 @@ func TestShardsAgree(t *testing.T) {
 	})
 	for _, skew := range []time.Duration{-time.Hour, -3 * time.Second, 3 * time.Second, time.Hour} {
 		bubbled(t, fmt.Sprint("with a clock out by ", skew), func(t *testing.T, p Place) {
-			seats := []*Seat{enter(t, p, 0, 3), enter(t, p, 1, 3), enter(t, p, 2, 3)}
-			seats[1].now = func() time.Time { return time.Now().Add(skew) }
-			all := play(t, seats...)
+			members := []*Participant{enter(t, p, 0, 3), enter(t, p, 1, 3), enter(t, p, 2, 3)}
+			members[1].now = func() time.Time { return time.Now().Add(skew) }
+			all := play(t, members...)
 			for _, o := range all {
 				require.NoError(t, o.err)
 				assert.WithinDuration(t, all[0].start, o.start, 110*ms, "one poll of the directory")
@@ -149,14 +149,14 @@ func TestShardsDoNotStart(t *testing.T) {
 		assert.ErrorContains(t, play(t, enter(t, p, 1, 2))[0].err, "shard 0 of 2 did not finish warming up")
 	})
 	bubbled(t, "long after the others", func(t *testing.T, p Place) {
-		seats := []*Seat{enter(t, p, 0, 2), enter(t, p, 1, 2)}
-		seats[1].now = func() time.Time {
-			if _, err := os.Stat(seats[1].path(seats[1].me, stepClock)); err == nil && !seats[1].started {
+		members := []*Participant{enter(t, p, 0, 2), enter(t, p, 1, 2)}
+		members[1].now = func() time.Time {
+			if _, err := os.Stat(members[1].path(members[1].me, stepClock)); err == nil && !members[1].started {
 				time.Sleep(5 * time.Second)
 			}
 			return time.Now()
 		}
-		assert.ErrorContains(t, play(t, seats...)[1].err, "learnt of the start")
+		assert.ErrorContains(t, play(t, members...)[1].err, "learnt of the start")
 	})
 	for want, other := range map[string]Terms{
 		"another number of shards": {Shards: 3, Facts: facts},
@@ -164,7 +164,7 @@ func TestShardsDoNotStart(t *testing.T) {
 		"another budget":           {Shards: 2, Facts: facts, Limits: Facts{"budget": "5"}},
 	} {
 		bubbled(t, "with "+want, func(t *testing.T, p Place) {
-			odd, err := Enter(p, 1, other, time.Minute, metrics.Result{})
+			odd, err := Join(p, 1, other, time.Minute, metrics.Result{})
 			require.NoError(t, err)
 			for _, o := range play(t, enter(t, p, 0, 2), odd) {
 				assert.ErrorContains(t, o.err, want)

@@ -114,11 +114,11 @@ func ReadBaseline(path string) (*Baseline, error) {
 		return nil, fmt.Errorf("baseline: %w", err)
 	}
 	defer in.Close()
-	data, err := io.ReadAll(io.LimitReader(in, maxSize))
+	data, err := io.ReadAll(io.LimitReader(text.Decode(in), maxSize))
 	if err != nil {
 		return nil, fmt.Errorf("baseline: %w", err)
 	}
-	f, err := parseBaseline(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	f, err := parseBaseline(data)
 	switch {
 	case errors.Is(err, errNewer):
 		return nil, fmt.Errorf("baseline %s %w", path, err)

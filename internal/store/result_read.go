@@ -2,7 +2,6 @@ package store
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -34,13 +33,7 @@ func ReadResult(path string) (*metrics.Result, error) {
 }
 
 func decode(from io.Reader) (*metrics.Result, error) {
-	in := bufio.NewReaderSize(from, 1<<16)
-	switch start, _ := in.Peek(3); {
-	case string(start) == "\uFEFF":
-		_, _ = in.Discard(3)
-	case bytes.HasPrefix(start, []byte{0xff, 0xfe}), bytes.HasPrefix(start, []byte{0xfe, 0xff}):
-		return nil, errors.New("it was saved as UTF-16: save it as UTF-8, or use the file that the test wrote")
-	}
+	in := bufio.NewReaderSize(text.Decode(from), 1<<16)
 	file := stored{fields: map[string]json.RawMessage{}}
 	err := file.read(json.NewDecoder(in))
 

@@ -9,11 +9,13 @@ import (
 	"time"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Chat is OpenAI's chat completions API.
 var Chat = &API{
-	Name: "chat", Path: "/chat/completions", KeyHeaders: bearer, Azure: AzureDeployment, TwoLimitNames: true,
+	Name: spec.Chat.String(), Path: "/chat/completions", KeyHeaders: bearer, Azure: AzureDeployment, TwoLimitNames: true,
 	limitPaths: []string{"max_tokens", "max_completion_tokens"}, usageOnRequest: true,
 	encode: encodeChat, event: chatEvent, plain: chatPlain, endsAtDone: true,
 }

@@ -4,11 +4,13 @@ import (
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Completions is OpenAI's legacy completions API.
 var Completions = &API{
-	Name: "completions", Path: "/completions", KeyHeaders: bearer, Azure: AzureDeployment,
+	Name: spec.Completions.String(), Path: "/completions", KeyHeaders: bearer, Azure: AzureDeployment,
 	limitPaths: []string{"max_tokens"}, usageOnRequest: true,
 	encode: encodeCompletions, event: completionsEvent, plain: completionsPlain, endsAtDone: true,
 }

@@ -9,11 +9,13 @@ import (
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Embeddings is OpenAI's embeddings API.
 var Embeddings = &API{
-	Name: "embeddings", Path: "/embeddings", KeyHeaders: bearer, Azure: AzureDeployment, InputOnly: true,
+	Name: spec.Embeddings.String(), Path: "/embeddings", KeyHeaders: bearer, Azure: AzureDeployment, InputOnly: true,
 	encode: encodeEmbeddings, event: embeddingsEvent, plain: embeddingsPlain,
 	newFilter: func() func(kept, next []byte) []byte { return new(vectorFilter).append },
 }

@@ -11,11 +11,14 @@ import (
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/internal/setting"
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Gemini is Google's generateContent API. Vertex AI has it too, below a publisher.
 var Gemini = &API{
-	Name: "gemini", Path: "/models/{model}:generateContent", StreamPath: "/models/{model}:streamGenerateContent?alt=sse",
+	Name: spec.Gemini.String(), Path: "/models/{model}:generateContent", StreamPath: "/models/{model}:streamGenerateContent?alt=sse",
 	Version: "/v1beta", Versioned: regexp.MustCompile(version + `(.*/publishers/[^/]+)?$`), KeyHeaders: []string{"X-Goog-Api-Key"},
 	limitPaths: []string{"generationConfig.maxOutputTokens", "generation_config.max_output_tokens"},
 	encode:     encodeGemini, event: geminiEvent, plain: geminiPlain,
@@ -60,21 +63,21 @@ func encodeGemini(d *draft) error {
 // geminiExtra merges an extra generationConfig into the request's. Replacing it would drop the length limit.
 func geminiExtra(d *draft) error {
 	if d.opts.Extra["contents"] != nil {
-		return fmt.Errorf("Endpoint.Body may not set %q: use the workload", "contents")
+		return fmt.Errorf("%v may not set %q: use the workload", setting.Body, "contents")
 	}
 	d.opts.Extra = maps.Clone(d.opts.Extra)
 	for _, name := range []string{geminiConfig, "generation_config"} {
 		var settings map[string]json.RawMessage
 		if raw := d.opts.Extra[name]; raw != nil && (json.Unmarshal(raw, &settings) != nil || settings == nil) {
-			return fmt.Errorf("Endpoint.Body field %q is not an object: give a map of settings", name)
+			return fmt.Errorf("%v field %q is not an object: give a map of settings", setting.Body, name)
 		}
 		delete(d.opts.Extra, name)
-		for _, setting := range slices.Sorted(maps.Keys(settings)) {
-			switch strings.ToLower(strings.ReplaceAll(setting, "_", "")) {
+		for _, field := range slices.Sorted(maps.Keys(settings)) {
+			switch strings.ToLower(strings.ReplaceAll(field, "_", "")) {
 			case "maxoutputtokens", "candidatecount":
-				return fmt.Errorf("Endpoint.Body may not set %s.%s: the workload decides the length and number of replies", name, setting)
+				return fmt.Errorf("%v may not set %s.%s: the workload decides the length and number of replies", setting.Body, name, field)
 			}
-			d.nest(geminiConfig, setting, settings[setting])
+			d.nest(geminiConfig, field, settings[field])
 		}
 	}
 	return nil

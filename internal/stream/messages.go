@@ -8,11 +8,13 @@ import (
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Messages is Anthropic's Messages API.
 var Messages = &API{
-	Name: "messages", Path: "/messages", Versioned: endsInVersion, CacheMarks: true,
+	Name: spec.Messages.String(), Path: "/messages", Versioned: endsInVersion, CacheMarks: true,
 	// Anthropic reads X-Api-Key, but vLLM and many gateways read only Authorization.
 	KeyHeaders: []string{"X-Api-Key", "Authorization"}, Header: http.Header{"Anthropic-Version": {"2023-06-01"}},
 	limitPaths: []string{"max_tokens"},

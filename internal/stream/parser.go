@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 )
 
@@ -430,7 +431,7 @@ func (p *Parser) closePlain(cut error) {
 			e.fail(Malformed, fmt.Sprintf("the reply has %s for %s", text.Count(e.vectors, "vector"), text.Count(p.opts.Inputs, "input")))
 		}
 		if want := p.opts.Dimensions; want > 0 && e.dimensions != want {
-			e.fail(Malformed, fmt.Sprintf(`the vectors have a length of %d, but "dimensions" in Endpoint.Body is %d: remove it if the model has only one length`, e.dimensions, want))
+			e.fail(Malformed, fmt.Sprintf(`the vectors have a length of %d, but "dimensions" in %v is %d: remove it if the model has only one length`, e.dimensions, setting.Body, want))
 		}
 	}
 	e.finish, e.end = true, true

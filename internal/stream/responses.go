@@ -6,11 +6,13 @@ import (
 	"strings"
 
 	openai "github.com/sashabaranov/go-openai"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
 // Responses is OpenAI's Responses API.
 var Responses = &API{
-	Name: "responses", Path: "/responses", KeyHeaders: bearer, Azure: AzureDirect,
+	Name: spec.Responses.String(), Path: "/responses", KeyHeaders: bearer, Azure: AzureDirect,
 	limitPaths: []string{"max_output_tokens"},
 	encode:     encodeResponses, event: responsesEvent, plain: responsesPlain,
 }

@@ -7,24 +7,16 @@ import (
 	"mime"
 	"strings"
 	"time"
+
+	"github.com/streamslo/streamslo/perftest/spec"
 )
 
-// RouteEvent has the fields of perftest.Event, which documents them.
-type RouteEvent struct {
-	Text                      string
-	Reasoning, Done           bool
-	InputTokens, OutputTokens int
-}
-
-// A DecodeFunc reads one event of a service's own API.
-type DecodeFunc func(name string, data []byte) (RouteEvent, error)
-
 // NewRoute returns the API of a service whose replies decode reads. With no decode they are plain text.
-func NewRoute(decode DecodeFunc, endsAtEOF bool) *API {
+func NewRoute(decode func(name string, data []byte) (spec.Event, error), endsAtEOF bool) *API {
 	api := &API{Name: "route", KeyHeaders: bearer, own: true, endsAtEOF: endsAtEOF || decode == nil, framing: routeFraming}
 	if decode == nil {
 		api.framing = textFraming
-		decode = func(_ string, data []byte) (RouteEvent, error) { return RouteEvent{Text: string(data)}, nil }
+		decode = func(_ string, data []byte) (spec.Event, error) { return spec.Event{Text: string(data)}, nil }
 	}
 	api.event = func(name string, data []byte) (e event) {
 		got, err := decode(name, bytes.Clone(data)) // the user may keep it

@@ -3,12 +3,16 @@ package text
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Clean makes s safe for one line of a terminal: white space becomes plain spaces, and control
@@ -80,4 +84,15 @@ func Count(n int, noun string) string {
 		noun += "s"
 	}
 	return strconv.Itoa(n) + " " + noun
+}
+
+// MaxMessage is how many bytes of a server's message are kept.
+const MaxMessage = 600
+
+// ShellQuote makes s one word for a POSIX shell.
+func ShellQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// Decode reads a text file as UTF-8, without its byte-order mark. A file with the mark of UTF-16 is converted.
+func Decode(file io.Reader) io.Reader {
+	return transform.NewReader(file, encoding.BOMOverride(transform.Nop))
 }

@@ -1,0 +1,123 @@
+// Package calls is the model's side of a run: the meter that relays a service's calls, and the bill for them.
+package calls
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"regexp"
+	"sync/atomic"
+
+	"github.com/streamslo/streamslo/internal/budget"
+	"github.com/streamslo/streamslo/internal/client"
+	"github.com/streamslo/streamslo/internal/endpoint"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/served"
+	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/perftest/spec"
+)
+
+const (
+	maxBody = 64 << 20
+	// defaultLimit is reserved for a call that has no length limit. Under a budget, a longer reply is cut off.
+	defaultLimit = 4096
+)
+
+// A Meter is the handler in front of one model.
+type Meter struct {
+	model *endpoint.Conn
+	// name, if set, replaces the service's names but for those with a price of their own, and extra is added to the body.
+	// Both apply to every API that is as InputOnly as the model's own: embeddings have another model than chat.
+	name  string
+	extra map[string]json.RawMessage
+	// bill is that of the run under way, and idle takes the calls that are made outside any run.
+	bill atomic.Pointer[Bill]
+	idle *Bill
+}
+
+// NewMeter checks and reaches a model. Close the meter after use.
+func NewMeter(ctx context.Context, e *spec.Endpoint, env *endpoint.Env, virtual bool) (*Meter, error) {
+	envBudget, budgetErr := env.BudgetFor(e, virtual)
+	unlimited := *e // budgets are checked against the prices in Upstreams, which may still change
+	unlimited.Budget = spec.Budget{}
+	switch err := errors.Join(endpoint.Validate(&unlimited), budgetErr); {
+	case e.Backend != nil || e.Route != nil || len(endpoint.Upstreams(e)) > 0:
+		return nil, errors.New("it relays to a model's own HTTP API: give it an endpoint with no Backend, Route or Upstreams, and meter it once")
+	case err != nil:
+		return nil, err
+	case virtual && !endpoint.InMemory(e):
+		return nil, errors.New("a real model takes no virtual time: use a mock from Serve, or call the stack yourself, as in Run(t, stack(t), ...)")
+	}
+	conn, err := endpoint.Connect(ctx, e, virtual)
+	if err != nil {
+		return nil, err
+	}
+	m := &Meter{model: conn, idle: newBill()}
+	m.extra, _ = endpoint.ExtraFields(e)
+	if served.By(e) == nil { // a mock takes any name
+		m.name = conn.Model
+	}
+	price := e.Price
+	price.PerHour, price.OutputWeight = 0, 0 // only runs are charged by the hour
+	m.idle.lines = []*line{{meter: m, account: budget.Open(price, 0, envBudget)}}
+	return m, nil
+}
+
+// Model implements [endpoint.Relay].
+func (m *Meter) Model() *endpoint.Conn { return m.model }
+
+// Close cuts off the calls that are under way.
+func (m *Meter) Close() {
+	m.idle.cut()
+	m.model.Close()
+}
+
+// free matches the operations that no provider charges for.
+var free = regexp.MustCompile(`(/count_tokens|/input_tokens|:countTokens|/(de)?tokenize|/apply-template|/moderations)$`)
+
+func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if err != nil {
+		refuse(w, http.StatusRequestEntityTooLarge, "the meter could not read the body: "+err.Error())
+		return
+	}
+	call := client.Relay{Relayed: stream.Relayed{Body: body}, Done: func(*client.Outcome) {}}
+	path := r.URL.EscapedPath()
+	if r.Method != http.MethodPost || free.MatchString(path) {
+		m.model.HTTP.Relay(context.Background(), w, r, call)
+		return
+	}
+	bill := cmp.Or(m.bill.Load(), m.idle)
+	rename := func(model string) string {
+		if m.name == "" || bill.lineFor(m, model) != bill.lineFor(m, "") {
+			return model
+		}
+		return m.name
+	}
+	worst := budget.Reservation{Input: len(body) + engine.TemplateTokens}
+	if api := stream.APIAt(path); api != nil {
+		if api.InputOnly == stream.APIs[m.model.API].InputOnly {
+			call.Relayed = api.Relay(path, body, rename, m.extra)
+		} else {
+			call.Relayed = api.Relay(path, body, nil, nil)
+		}
+		if worst.Output = call.Limit; call.Limit == 0 && !api.InputOnly {
+			worst.Output = defaultLimit
+		}
+	}
+
+	if err := bill.admit(m, &call, path, worst); err != nil {
+		refuse(w, http.StatusPaymentRequired, err.Error()) // a status that SDKs do not retry
+		return
+	}
+	m.model.HTTP.Relay(bill.ctx, w, r, call)
+}
+
+func refuse(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]map[string]string{"error": {"message": message}})
+}

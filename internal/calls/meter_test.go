@@ -1,0 +1,78 @@
+package calls
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/streamslo/streamslo/internal/endpoint"
+	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/served"
+	"github.com/streamslo/streamslo/perftest/metrics"
+	"github.com/streamslo/streamslo/perftest/spec"
+)
+
+const reply = `{"choices":[{"message":{"content":"a b c"},"finish_reason":"stop"}],"usage":{"prompt_tokens":7,"completion_tokens":3}}`
+
+// A fakeModel answers every call alike, and keeps the keys that it was sent.
+type fakeModel struct{ keys []string }
+
+func (m *fakeModel) RoundTrip(r *http.Request) (*http.Response, error) {
+	m.keys = append(m.keys, r.Header.Get("Authorization"))
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(reply))}, nil
+}
+
+func open(t *testing.T, limit spec.Budget) (*Meter, *line, *fakeModel) {
+	model := new(fakeModel)
+	m, err := NewMeter(t.Context(), &spec.Endpoint{URL: "http://127.0.0.1:0", APIKey: "the-models-key", Client: &http.Client{Transport: model}}, new(endpoint.Env), true)
+	require.NoError(t, err)
+	t.Cleanup(m.Close)
+	metered := spec.Endpoint{Budget: limit}
+	served.Set(&metered, &served.Server{Handler: m})
+	bill, err := new(Budgets).Open(t.Context(), &endpoint.Conn{Endpoint: spec.Endpoint{Upstreams: []spec.Endpoint{metered}}}, engine.Scenario{})
+	require.NoError(t, err)
+	bill.Prepare(t.Context())
+	return m, bill.lines[0], model
+}
+
+func post(m http.Handler, path, body string) *httptest.ResponseRecorder {
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))
+	r.Header.Set("Authorization", "Bearer the-services-key")
+	m.ServeHTTP(w, r)
+	return w
+}
+
+func TestACallIsRelayedWithTheModelsKeyAndCounted(t *testing.T) {
+	m, line, model := open(t, spec.Budget{})
+	assert.Equal(t, reply, post(m, "/v1/chat/completions", `{"max_tokens":10}`).Body.String())
+	post(m, "/v1/messages/count_tokens", `{}`)
+	assert.Equal(t, []string{"Bearer the-models-key", "Bearer the-models-key"}, model.keys)
+	assert.Equal(t, metrics.Upstream{Target: metrics.Target{URL: "http://127.0.0.1:0", API: "chat"}, Calls: 1, InputTokens: 7, OutputTokens: 3}, line.measured)
+}
+
+func TestABudgetReservesEveryReplyThatACallAsksFor(t *testing.T) {
+	for body, status := range map[string]int{
+		`{"max_tokens":300}`:       http.StatusOK,
+		`{"max_tokens":300,"n":2}`: http.StatusOK,
+		`{"max_tokens":300,"n":3}`: http.StatusPaymentRequired,
+		`{}`:                       http.StatusPaymentRequired,
+	} {
+		m, _, model := open(t, spec.Budget{Tokens: 1000})
+		assert.Equal(t, status, post(m, "/v1/chat/completions", body).Code, body)
+		assert.Equal(t, status == http.StatusOK, len(model.keys) == 1, body)
+	}
+}
+
+func TestACallThatCannotBeCountedIsRefusedOnlyUnderABudgetInTokens(t *testing.T) {
+	m, line, _ := open(t, spec.Budget{Requests: 5})
+	assert.Equal(t, http.StatusOK, post(m, "/v1/rerank", `{}`).Code)
+	assert.Equal(t, "/v1/rerank", line.measured.Uncounted)
+
+	m, _, _ = open(t, spec.Budget{Tokens: 1_000_000})
+	assert.Equal(t, http.StatusPaymentRequired, post(m, "/v1/rerank", `{}`).Code)
+}
