@@ -73,7 +73,7 @@ func TestTheEnvironmentsBudgetCoversTheProcess(t *testing.T) {
 	defer live.Close()
 	out, code := child(t, []string{"PERFTEST_URL=" + live.URL, "PERFTEST_BUDGET_REQUESTS=5"}, "-test.run=^TestChildLive$", "-test.count=2")
 	assert.Equal(t, 1, code)
-	assert.Contains(t, out, "raise PERFTEST_BUDGET_USD, _TOKENS or _REQUESTS")
+	assert.Contains(t, out, "raise PERFTEST_BUDGET_REQUESTS")
 	assert.Len(t, server.Log(), 5)
 }
 
@@ -98,5 +98,5 @@ func TestTheEnvironmentsBudgetCoversAnyLiveEndpoint(t *testing.T) {
 
 func TestHalfAPriceGetsAWarning(t *testing.T) {
 	r := perftest.Run(t, mock(steady, priced(perftest.Price{InputPerMtok: 1})), oneRequest(2))
-	assert.Equal(t, []string{"Price.OutputPerMtok is not set, so output counts as free in costs and budgets"}, texts(r.Warnings))
+	assert.Equal(t, []string{"Price.OutputPerMtok (PERFTEST_PRICE_OUTPUT) is not set, so output counts as free in costs and budgets"}, texts(r.Warnings))
 }

@@ -104,7 +104,7 @@ func TestClusteredBreachesGetAWarning(t *testing.T) {
 }
 
 func TestAReleasedBaselineStillHolds(t *testing.T) {
-	const path = "../internal/baseline/testdata/format1-virtual.json"
+	const path = "../internal/store/testdata/format1-virtual.json"
 	s, slos := scenario(perftest.Users(2), 10, 11), []perftest.SLO{a.TTFT().P(90).NoWorseThan(path, 0), a.Speed().P(10).NoWorseThan(path, 0)}
 	perftest.Run(t, mock(steady), s, slos...)
 	r, _ := try(t, mock(mockserver.Config{TTFT: 100*ms + 1, TPOT: 10*ms + 1}), s, slos...)
@@ -158,7 +158,7 @@ FAIL  Speed p10   90.91 tok/s   >= baseline 100 tok/s -5%   change -9.09%
 }
 
 func TestABaselineThatCannotServeFailsWithTheRemedy(t *testing.T) {
-	sample, err := os.ReadFile("../internal/baseline/testdata/format1-virtual.json")
+	sample, err := os.ReadFile("../internal/store/testdata/format1-virtual.json")
 	require.NoError(t, err)
 	for want, edit := range map[string][2]string{
 		"upgrade streamslo":                  {`"format": 1`, `"format": 2`},

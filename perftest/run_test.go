@@ -168,7 +168,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 	}
 	for want, change := range map[string]func(*input){
 		"Scenario.Load: there is none":              func(in *input) { in.s.Load = perftest.Load{} },
-		"Users(0): give 1":                          func(in *input) { in.s.Load = perftest.Users(0) },
+		"0 users: give 1":                           func(in *input) { in.s.Load = perftest.Users(0) },
 		"the rate is 0":                             func(in *input) { in.s.Load = perftest.Rate(0) },
 		"the rate is NaN":                           func(in *input) { in.s.Load = perftest.Poisson(math.NaN()) },
 		"the rate is +Inf":                          func(in *input) { in.s.Load = perftest.Rate(math.Inf(1)) },
@@ -192,18 +192,18 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"has no messages": func(in *input) {
 			in.s.Workload = workloadFunc(func(perftest.Draw) (q perftest.Request, _ error) { return })
 		},
-		"needs a ceiling":                          func(in *input) { in.s.Requests, in.s.Duration, in.s.StopWhenDecided = 0, time.Second, true },
-		"start it with http://":                    func(in *input) { in.e.URL = "localhost:8000" },
-		"Endpoint.URL is empty":                    func(in *input) { in.e.URL = "" },
-		"Endpoint.API is 9":                        func(in *input) { in.e.API = 9 },
-		"Endpoint.APIKey (PERFTEST_API_KEY) has":   func(in *input) { in.e.APIKey = "one\ntwo" },
-		"Endpoint.LimitField":                      func(in *input) { in.e.LimitField = "limit" },
-		`may not set "max_tokens"`:                 func(in *input) { in.e.Body = map[string]any{"max_tokens": 5} },
-		"Price.PerHour is -1":                      func(in *input) { in.e.Price.PerHour = -1 },
-		"Price.OutputPerMtok is NaN":               func(in *input) { in.e.Price.OutputPerMtok = math.NaN() },
-		"beside list prices":                       func(in *input) { in.e.Price = perftest.Price{PerHour: 1, InputPerMtok: 1} },
-		"Endpoint.Budget.Tokens is -1":             func(in *input) { in.e.Budget.Tokens = -1 },
-		"USD is set but the endpoint has no price": func(in *input) { in.e.Budget.USD = 1 },
+		"needs a ceiling":                                    func(in *input) { in.s.Requests, in.s.Duration, in.s.StopWhenDecided = 0, time.Second, true },
+		"start it with http://":                              func(in *input) { in.e.URL = "localhost:8000" },
+		"Endpoint.URL (PERFTEST_URL) is empty":               func(in *input) { in.e.URL = "" },
+		"Endpoint.API is 9":                                  func(in *input) { in.e.API = 9 },
+		"Endpoint.APIKey (PERFTEST_API_KEY) has":             func(in *input) { in.e.APIKey = "one\ntwo" },
+		"Endpoint.LimitField":                                func(in *input) { in.e.LimitField = "limit" },
+		`may not set "max_tokens"`:                           func(in *input) { in.e.Body = map[string]any{"max_tokens": 5} },
+		"Price.PerHour (PERFTEST_PRICE_PER_HOUR) is -1":      func(in *input) { in.e.Price.PerHour = -1 },
+		"Price.OutputPerMtok (PERFTEST_PRICE_OUTPUT) is NaN": func(in *input) { in.e.Price.OutputPerMtok = math.NaN() },
+		"beside list prices":                                 func(in *input) { in.e.Price = perftest.Price{PerHour: 1, InputPerMtok: 1} },
+		"Endpoint.Budget.Tokens is -1":                       func(in *input) { in.e.Budget.Tokens = -1 },
+		"USD is set but the endpoint has no price":           func(in *input) { in.e.Budget.USD = 1 },
 		"needs a length limit": func(in *input) {
 			in.e.Budget.USD, in.e.Price.OutputPerMtok = 1, 1
 			in.s.Workload = fixtures.Requests(openai.ChatCompletionRequest{Messages: []openai.ChatCompletionMessage{{Role: "user", Content: "hi"}}})
@@ -215,7 +215,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"the limit is infinite":     func(in *input) { in.slo = a.TTFT().Max().AtMost(math.MaxInt64) },
 		"such as 0.05 for 5%":       func(in *input) { in.slo = a.ErrorRate().AtMost(5) },
 		"the endpoint has no price": func(in *input) { in.slo = a.CostPerMtokOut().AtMost(1) },
-		"Confidence(95)":            func(in *input) { in.slo = a.TTFT().P(90).AtMost(ms).Confidence(95) },
+		"confidence of 95":          func(in *input) { in.slo = a.TTFT().P(90).AtMost(ms).Confidence(95) },
 		"use it on a percentile":    func(in *input) { in.slo = a.TTFT().Mean().AtMost(ms).Confidence(0.95) },
 		`no stage "peak"`:           func(in *input) { in.slo = a.TTFT().Max().Stage("peak").AtMost(ms) },
 		"cannot limit one request":  func(in *input) { in.slo = a.Goodput(a.ITL().Limit(ms)).AtLeast(1) },

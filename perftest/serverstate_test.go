@@ -98,7 +98,7 @@ func TestTheServersOwnState(t *testing.T) {
 		"have no value for tempreture": assertions.ServerGauge("tempreture").Max(),
 		"is a gauge":                   assertions.ServerCounter("temperature"),
 		"is a counter":                 assertions.ServerGauge("vllm:num_preemptions_total").Max(),
-		"drop Part":                    assertions.Preemptions().Part("chat"),
+		"drop the part":                assertions.Preemptions().Part("chat"),
 		"is not a metric's name":       assertions.ServerCounter(""),
 		"too coarse for the window":    assertions.ServerGauge("temperature").Mean().WorstWindow(time.Second),
 	} {

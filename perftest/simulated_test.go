@@ -20,6 +20,7 @@ import (
 
 	a "github.com/streamslo/streamslo/assertions"
 	"github.com/streamslo/streamslo/fixtures"
+	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 )
@@ -193,7 +194,7 @@ func TestAFatalInsideASimulationStopsTheTest(t *testing.T) {
 }
 
 func TestAHungSimulationSaysWhy(t *testing.T) {
-	t.Parallel()
+	sim.Of(t).Patience = 50 * ms
 	var mu sync.Mutex
 	_, seen := try(t, simulate(onPost(func(w http.ResponseWriter, _ *http.Request) {
 		mu.Lock()

@@ -79,7 +79,7 @@ func TestPromptsThatWereCachedBeforeTheRunGetAWarning(t *testing.T) {
 	e := perftest.Serve(t, mockserver.New(mockserver.Config{CacheTokens: 1e6}))
 	warns := func(w perftest.Workload) bool {
 		r := perftest.Run(t, e, perftest.Scenario{Load: perftest.Users(1), Requests: 12, Workload: w})
-		return strings.Contains(fmt.Sprint(r.Warnings), "add fixtures.Uncached to the workload")
+		return strings.Contains(fmt.Sprint(r.Warnings), "add fixtures.Uncached")
 	}
 	assert.False(t, warns(fixtures.Requests(requests...)), "the run's own repeats are meant")
 	assert.True(t, warns(fixtures.Requests(requests...)))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -163,7 +164,7 @@ func TestAFaultThatWasNotReachedIsNoPass(t *testing.T) {
 
 // The heartbeat waits for the slow user's own lock while the other user's retrieval needs the clock.
 func TestALockOfOneUserIsNoFailure(t *testing.T) {
-	t.Parallel()
+	sim.Of(t).Patience = 50 * time.Millisecond
 	names, messages := findings(t, auditorOf(serviceWith("heartbeat", "retrieval", "plans first")))
 	assert.Equal(t, []string{"slow-reader?"}, names)
 	assert.Contains(t, messages, "even with no other user")

@@ -81,8 +81,6 @@ func TestEveryWayOfSavingGivesTheSameResult(t *testing.T) {
 		"long blank start": func(s string) string { return strings.Repeat("\n", 3*headBytes-7) + s },
 		"UTF-16LE":         func(s string) string { return inUTF16(binary.LittleEndian, bom+crlf(s)) },
 		"UTF-16BE":         func(s string) string { return inUTF16(binary.BigEndian, bom+s) },
-		"bare UTF-16LE":    func(s string) string { return inUTF16(binary.LittleEndian, s) },
-		"bare UTF-16BE":    func(s string) string { return inUTF16(binary.BigEndian, s) },
 		"gzip":             gzipped,
 		"gzip in members":  func(s string) string { return gzipped(s[:20]) + gzipped(s[20:]) },
 		"gzipped UTF-16":   func(s string) string { return gzipped(inUTF16(binary.LittleEndian, bom+s)) },
@@ -153,8 +151,8 @@ func TestUnreadableFiles(t *testing.T) {
 		"Why?\ncaf\xe9\n":                     "f:2: the text is not UTF-8",
 		"{\n\"prompt\": \"caf\xe9\"}":         "f:2: the text is not UTF-8",
 		"Why?\nHow\x00?":                      "f:2: the text holds a NUL byte",
-		"\xff\xfea\x00\n\x00b":                "f:2: the UTF-16 text is damaged",
-		"\xff\xfea\x00\x00\xd8b\x00":          "f:1: the UTF-16 text is damaged",
+		"a\x00\n\x00b\x00":                    "f:1: the text holds a NUL byte, as binary files and UTF-16 with no byte-order mark do",
+		"{\x00}\x00":                          "f:1: the text holds a NUL byte",
 	} {
 		_, _, err := readPrompts(inMemory(content), PromptOptions{})
 		assert.ErrorContains(t, err, want)

@@ -202,6 +202,9 @@ func (r *jsonReader) checkValue(line int) error {
 	if json.Valid(r.buf) {
 		return nil
 	}
+	if bytes.IndexByte(r.buf, 0) >= 0 {
+		return r.at(line, errNUL)
+	}
 	err := json.Unmarshal(r.buf, new(json.RawMessage))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		line += bytes.Count(r.buf[:syntax.Offset], []byte("\n"))

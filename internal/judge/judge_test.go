@@ -211,3 +211,25 @@ func TestAComparisonNeedsBothSidesToHaveHadTheirLoad(t *testing.T) {
 	assert.Equal(t, metrics.ReasonSlowGenerator, Compare(d, side(500*ms), side(ms), 1).Reason)
 	assert.Equal(t, metrics.ReasonSlowGenerator, Compare(d, side(ms), side(500*ms), 1).Reason)
 }
+
+func TestOneRuleSaysWhetherRunsAreComparable(t *testing.T) {
+	sized := func(in, out int) *metrics.Result {
+		r := runOf(times(10, 100*ms)...)
+		for i := range r.Requests {
+			r.Requests[i].InputTokens, r.Requests[i].OutputTokens = in, out
+		}
+		return r
+	}
+	s, base := measure.E2E.P(50), sized(100, 100)
+	for _, c := range []struct {
+		in, out    int
+		comparable bool
+	}{{100, 100, true}, {97, 100, true}, {100, 97, true}, {90, 100, false}, {100, 90, false}} {
+		candidate := sized(c.in, c.out)
+		v := Compare(NewDifference(s, 0.05, true), []*metrics.Result{base}, []*metrics.Result{candidate}, 1)
+		assert.Equal(t, c.comparable, v.Status == metrics.Pass, c)
+		assert.Equal(t, c.comparable, Unlike(s, ProfileOf(base, s, 1), ProfileOf(candidate, s, 1)) == "", c)
+	}
+	withContext := Compare(NewDifference(s, 0.05, true), []*metrics.Result{base}, []*metrics.Result{sized(1000, 100)}, 1)
+	assert.Equal(t, metrics.Pass, withContext.Status, "longer prompts flatter nothing")
+}

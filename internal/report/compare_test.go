@@ -66,15 +66,14 @@ func TestCompareSaysWhenRunsAreNotComparable(t *testing.T) {
 		}
 	}
 	for want, change := range map[string]func(*metrics.Result){
-		"the clocks differ":           func(r *metrics.Result) { r.Virtual = true },
-		"the loads differ":            func(r *metrics.Result) { r.Scenario.Load = "3 users" },
-		"the workloads differ":        func(r *metrics.Result) { r.Scenario.Workload = "other" },
-		"B was cut short: Ctrl-C":     func(r *metrics.Result) { r.Incomplete = "Ctrl-C" },
-		"B stopped as soon as":        func(r *metrics.Result) { r.StoppedEarly = true },
-		"the replies' lengths differ": each(func(q *metrics.Request) { q.OutputTokens = 5 }),
-		"the prompts' lengths differ": each(func(q *metrics.Request) { q.InputTokens = 50 }),
-		"B had 100% of its requests":  each(func(q *metrics.Request) { q.Failure = &metrics.Failure{Kind: metrics.FailureStatus} }),
-		"B does not show its pace":    each(func(q *metrics.Request) { q.First, q.FirstEvents = q.Done, 11 }),
+		"the clocks differ":                   func(r *metrics.Result) { r.Virtual = true },
+		"the loads differ":                    func(r *metrics.Result) { r.Scenario.Load = "3 users" },
+		"the workloads differ":                func(r *metrics.Result) { r.Scenario.Workload = "other" },
+		"in B, the run was cut short: Ctrl-C": func(r *metrics.Result) { r.Incomplete = "Ctrl-C" },
+		"in B, the run stopped as soon as":    func(r *metrics.Result) { r.StoppedEarly = true },
+		"the replies' lengths differ":         each(func(q *metrics.Request) { q.OutputTokens = 5 }),
+		"the prompts' lengths differ":         each(func(q *metrics.Request) { q.InputTokens = 40 }),
+		"in B, 100% of the requests failed":   each(func(q *metrics.Request) { q.Failure = &metrics.Failure{Kind: metrics.FailureStatus} }),
 	} {
 		c := compare(t, noisy(200*ms), noisy(100*ms, change))
 		assert.False(t, c.Comparable(), want)
@@ -82,6 +81,13 @@ func TestCompareSaysWhenRunsAreNotComparable(t *testing.T) {
 		assert.Contains(t, c.Text(), "not comparable: "+want)
 		assert.NotContains(t, c.Text(), "better", want)
 	}
+
+	// Buffering flatters only the pace.
+	buffered := compare(t, noisy(400*ms), noisy(100*ms, each(func(q *metrics.Request) { q.First, q.FirstEvents = q.Done, 11 })))
+	assert.False(t, buffered.Comparable())
+	assert.Contains(t, buffered.Text(), "not comparable: in B, the stream looks buffered")
+	assert.Regexp(t, `better +TTFT p50`, buffered.Text())
+	assert.NotRegexp(t, `better +(TPOT|Stall)`, buffered.Text())
 
 	a, b := storeRuns(t, passing()), storeRuns(t, passing())
 	require.NoError(t, os.WriteFile(filepath.Join(b, "damaged.json"), []byte("{"), 0o666))
@@ -139,7 +145,7 @@ func TestCompareSaysWhatItDidNotPairOrAveraged(t *testing.T) {
 
 	stopped := atLevel(4)
 	stopped.Incomplete = "Ctrl-C"
-	assert.Contains(t, compare(t, []*metrics.Result{atLevel(1), stopped}, []*metrics.Result{atLevel(1)}).Text(), "B has no run at that load; it was cut short: Ctrl-C")
+	assert.Contains(t, compare(t, []*metrics.Result{atLevel(1), stopped}, []*metrics.Result{atLevel(1)}).Text(), "B has no run at that load; the run was cut short: Ctrl-C")
 }
 
 func TestAnIntervalMayBeTooWideToPrint(t *testing.T) {

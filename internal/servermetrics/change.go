@@ -1,6 +1,7 @@
 package servermetrics
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -33,11 +34,6 @@ func wentDown(counter string) error {
 // ErrNoRequests is the error for a page that did not count the run's requests.
 var ErrNoRequests = errors.New("the server's metrics show no request during the run: give the /metrics of the server that answered")
 
-// CountsRequests reports whether the page has the counter by which [Change] tells that requests were served.
-func (s Snapshot) CountsRequests() bool {
-	return s.values[ttft+"_count"] != nil || s.values[outputTokens] != nil
-}
-
 // engines names each server's histograms. Where versions differ, the newest name is first.
 var engines = map[string]struct{ queue, prefill, tpot []string }{
 	"vllm": {
@@ -64,16 +60,85 @@ func wanted(engine, name string) bool {
 	return ok && (histogram == ttft || slices.Contains(slices.Concat(e.queue, e.prefill, e.tpot), histogram))
 }
 
-// Change gives the means for one request between two snapshots, over all label sets.
+// counters are those of a page that Change reads, by their name without the engine's prefix and then by their labels.
+type counters map[string]map[string]float64
+
+func (p page) counters() (engine string, all counters, err error) {
+	all = counters{}
+	// A server that has had no request yet may have declared its metrics and nothing more.
+	for _, metric := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(p.types)), maps.Keys(p.values)))) {
+		own, name := split(metric)
+		if engine = cmp.Or(engine, own); own != engine && own != "" {
+			return "", nil, fmt.Errorf("the page has metrics of both %s and %s: give one server's own /metrics", own, engine)
+		}
+		for _, v := range p.values[metric] {
+			if own == "" || !wanted(own, name) {
+				break
+			}
+			if !(v.value >= 0) {
+				return "", nil, fmt.Errorf("%s is not a counter in Prometheus's text format: check the URL, and any proxy before it", metric)
+			}
+			if all[name] == nil {
+				all[name] = map[string]float64{}
+			}
+			all[name][v.labels] += v.value
+		}
+	}
+	if engine == "" {
+		return "", nil, ErrOtherServer
+	}
+	return engine, all, nil
+}
+
+// growth compares each label set by itself, or a busy one would hide another's reset.
+func (c counters) growth(before counters) (map[string]float64, error) {
+	for _, name := range slices.Sorted(maps.Keys(before)) {
+		for labels, was := range before[name] {
+			if c[name][labels] < was {
+				return nil, wentDown(name)
+			}
+		}
+	}
+	grown := map[string]float64{}
+	for name, series := range c {
+		for _, labels := range slices.Sorted(maps.Keys(series)) {
+			grown[name] += series[labels] - before[name][labels]
+		}
+	}
+	return grown, nil
+}
+
+// legible reports whether a counter's growth is known to 5%. llama.cpp prints six digits,
+// so a short run is lost in the totals of a server that has been up for long.
+func (c counters) legible(name string, grown map[string]float64) bool {
+	var lastDigit float64
+	for _, total := range c[name] {
+		lastDigit += math.Pow(10, math.Floor(math.Log10(total))-5)
+	}
+	return grown[name] >= 20*lastDigit
+}
+
+// CountsRequests reports whether the last page has the counter by which Change tells that requests were served.
+func (h *History) CountsRequests() bool {
+	_, after, _ := h.after.counters()
+	return after[ttft+"_count"] != nil || after[outputTokens] != nil
+}
+
+// Change gives the means for one request from the first page to the last, over all label sets.
 // requests is how many the run had answered. Only llama.cpp, which does not count them, needs it.
-func Change(before, after Snapshot, requests int) (*metrics.ServerMetrics, error) {
-	grown, err := growth(before, after)
-	if err != nil {
+func (h *History) Change(requests int) (*metrics.ServerMetrics, error) {
+	was, before, beforeErr := h.before.counters()
+	engine, after, afterErr := h.after.counters()
+	grown, err := after.growth(before)
+	if was != engine {
+		err = fmt.Errorf("the server's metrics changed from %q to %q, so %w", was, engine, ErrRestarted)
+	}
+	if err := cmp.Or(h.restart.err, beforeErr, afterErr, err); err != nil {
 		return nil, err
 	}
-	m := &metrics.ServerMetrics{Engine: after.engine}
+	m := &metrics.ServerMetrics{Engine: engine}
 	counted := grown[ttft+"_count"]
-	if after.engine == llamacpp {
+	if engine == llamacpp {
 		counted = min(float64(requests), grown[outputTokens])
 		if after.legible(promptSeconds, grown) {
 			m.Prefill = per(grown[promptSeconds], float64(requests))
@@ -91,7 +156,7 @@ func Change(before, after Snapshot, requests int) (*metrics.ServerMetrics, error
 			}
 			return 0
 		}
-		e := engines[after.engine]
+		e := engines[engine]
 		m.Requests = int(min(counted, math.MaxInt32))
 		m.TTFT, m.Queue, m.Prefill, m.TPOT = mean(ttft), mean(e.queue...), mean(e.prefill...), mean(e.tpot...)
 	}
@@ -101,44 +166,24 @@ func Change(before, after Snapshot, requests int) (*metrics.ServerMetrics, error
 	return m, nil
 }
 
-// growth compares each label set by itself, or a busy one would hide another's reset.
-func growth(before, after Snapshot) (map[string]float64, error) {
-	switch {
-	case before.engine != after.engine:
-		return nil, fmt.Errorf("the server's metrics changed from %q to %q, so %w", before.engine, after.engine, ErrRestarted)
-	case before.started != 0 && after.started != 0 && math.Abs(before.started-after.started) > 1:
-		return nil, errStartTime
-	}
-	for _, name := range slices.Sorted(maps.Keys(before.values)) {
-		for labels, was := range before.values[name] {
-			if after.values[name][labels] < was {
-				return nil, wentDown(before.engine + ":" + name)
-			}
-		}
-	}
-	grown := map[string]float64{}
-	for name, series := range after.values {
-		for _, labels := range slices.Sorted(maps.Keys(series)) {
-			grown[name] += series[labels] - before.values[name][labels]
-		}
-	}
-	return grown, nil
-}
-
-// legible reports whether a counter's growth is known to 5%. llama.cpp prints six digits,
-// so a short run is lost in the totals of a server that has been up for long.
-func (s Snapshot) legible(name string, grown map[string]float64) bool {
-	var lastDigit float64
-	for _, total := range s.values[name] {
-		lastDigit += math.Pow(10, math.Floor(math.Log10(total))-5)
-	}
-	return grown[name] >= 20*lastDigit
-}
-
 // per is 0, which means not reported, where the mean is not a time that a request could take.
 func per(seconds, count float64) time.Duration {
 	if mean := seconds / count; count > 0 && mean < 1e6 {
 		return time.Duration(math.Round(mean * 1e9))
 	}
 	return 0
+}
+
+// ErrOtherServer is the error for a page from none of the servers that are known.
+var ErrOtherServer = errors.New("the page has no metrics of vLLM, SGLang or llama.cpp: " +
+	"give the model server's own /metrics, and start SGLang with --enable-metrics or llama.cpp with --metrics")
+
+// split takes either separator, because exporters that forbid colons write an underscore.
+func split(metric string) (engine, name string) {
+	if i := strings.IndexAny(metric, ":_"); i > 0 {
+		if _, known := engines[metric[:i]]; known {
+			return metric[:i], metric[i+1:]
+		}
+	}
+	return "", ""
 }

@@ -56,6 +56,8 @@ type History struct {
 	last    time.Duration
 	missed  int
 	restart restartWatch
+	// before and after are the pages on either side of the run.
+	before, after page
 }
 
 // NewHistory returns an empty History. named maps the valid selectors that SLOs need to whether each is a counter.
@@ -87,6 +89,7 @@ func (h *History) track(name string, counter, detailed bool, selectors ...Select
 // The server is idle then, as it is after the run, so neither page is a sample of a gauge.
 func (h *History) Start(body []byte) {
 	p := h.read(body)
+	h.before = p
 	for _, t := range h.tracks {
 		if values, declared := t.find(p); t.Counter && declared {
 			t.count(values)
@@ -110,6 +113,7 @@ func (h *History) Add(at time.Duration, body []byte) {
 // End takes the page from after the run, or nil, and returns what is known of the run.
 func (h *History) End(at time.Duration, body []byte) *metrics.ServerState {
 	p := h.read(body)
+	h.after = p
 	state := new(metrics.ServerState)
 	if err := h.restart.err; err != nil {
 		state.Problem = err.Error()

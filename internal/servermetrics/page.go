@@ -1,3 +1,4 @@
+// Package servermetrics reads what vLLM, SGLang and llama.cpp say of a run in their Prometheus metrics.
 package servermetrics
 
 import (
@@ -109,4 +110,40 @@ func parseLabels(s string) (labels []label, ok bool) {
 		labels, s = append(labels, label{m[1], m[2]}), s[len(m[0]):]
 	}
 	return labels, true
+}
+
+// number reads what follows a metric's name: any labels, the value, and any timestamp.
+func number(s string) (labels string, value float64, ok bool) {
+	s = strings.TrimSpace(s)
+	if strings.HasPrefix(s, "{") {
+		end := labelsEnd(s)
+		if end < 0 {
+			return "", 0, false
+		}
+		labels, s = s[1:end], s[end+1:]
+	}
+	fields := strings.Fields(s)
+	if len(fields) == 0 {
+		return "", 0, false
+	}
+	value, err := strconv.ParseFloat(fields[0], 64)
+	if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
+		return "", 0, false
+	}
+	return labels, value, true
+}
+
+func labelsEnd(s string) int {
+	quoted := false
+	for i := 0; i < len(s); i++ {
+		switch {
+		case s[i] == '\\':
+			i++
+		case s[i] == '"':
+			quoted = !quoted
+		case s[i] == '}' && !quoted:
+			return i
+		}
+	}
+	return -1
 }

@@ -19,13 +19,11 @@ import (
 
 const ms = time.Millisecond
 
-func change(t *testing.T, before, after string, requests int) (*metrics.ServerMetrics, error) {
-	t.Helper()
-	a, err := Parse([]byte(before))
-	require.NoError(t, err)
-	b, err := Parse([]byte(after))
-	require.NoError(t, err)
-	return Change(a, b, requests)
+func change(before, after string, requests int) (*metrics.ServerMetrics, error) {
+	h := NewHistory(nil, nil)
+	h.Start([]byte(before))
+	h.End(time.Second, []byte(after))
+	return h.Change(requests)
 }
 
 func histogram(name, labels string, sum float64, count int) string {
@@ -74,7 +72,7 @@ func TestChange(t *testing.T) {
 			metrics.ServerMetrics{Engine: "llamacpp"},
 		},
 	} {
-		got, err := change(t, c.before, c.after, 4)
+		got, err := change(c.before, c.after, 4)
 		require.NoError(t, err, name)
 		assert.Equal(t, c.want, *got, name)
 	}
@@ -89,25 +87,25 @@ func TestChangeRefuses(t *testing.T) {
 		{"process_start_time_seconds 1.8e+09\n" + histogram(vllmTTFT, zero, 90, 45) + histogram(vllmTTFT, odd, 90, 45), "start time changed"},
 		{llama("1", "1", "1"), `changed from "vllm" to "llamacpp"`},
 	} {
-		_, err := change(t, before, c.after, 4)
+		_, err := change(before, c.after, 4)
 		assert.ErrorContains(t, err, c.want)
 	}
-	_, err := change(t, llama("1", "1", "9"), llama("1", "1", "9"), 4)
+	_, err := change(llama("1", "1", "9"), llama("1", "1", "9"), 4)
 	assert.ErrorContains(t, err, "no request during the run")
 }
 
-func TestParseRefuses(t *testing.T) {
+func TestAPageThatCannotServe(t *testing.T) {
 	for body, want := range map[string]string{
 		"":                            "no metrics of vLLM",
 		"<html>not found</html>":      "no metrics of vLLM",
 		"go_goroutines 7\n":           "no metrics of vLLM",
-		"\n" + vllmTTFT + `_sum{a="b`: "line 2",
-		vllmTTFT + "_sum":             "not a counter",
+		"\n" + vllmTTFT + `_sum{a="b`: "not a counter",
+		vllmTTFT + "_sum ?":           "not a counter",
 		vllmTTFT + "_sum NaN":         "not a counter",
 		vllmTTFT + "_sum -1":          "not a counter",
 		"vllm:a 1\nsglang:b 2":        "both vllm and sglang",
 	} {
-		_, err := Parse([]byte(body))
+		_, err := change(body, body, 1)
 		assert.ErrorContains(t, err, want, body)
 	}
 }
@@ -126,7 +124,7 @@ func TestAgainstTheMock(t *testing.T) {
 			go call("POST", "/v1/completions", strings.NewReader(`{"model":"m","prompt":"hi","max_tokens":11,"stream":true}`))
 		}
 		time.Sleep(time.Minute)
-		got, err := change(t, before, call("GET", "/metrics", nil), 2)
+		got, err := change(before, call("GET", "/metrics", nil), 2)
 		require.NoError(t, err)
 		// The second request waits 400ms for the first.
 		assert.Equal(t, []time.Duration{200 * ms, 200 * ms, 400 * ms, 20 * ms},
@@ -138,9 +136,7 @@ func FuzzChange(f *testing.F) {
 	f.Add(histogram(vllmTTFT, odd, 1, 1), histogram(vllmTTFT, odd, 2, 3))
 	f.Add(llama("1", "1", "9"), llama("2", "3", "99"))
 	f.Fuzz(func(t *testing.T, before, after string) {
-		a, _ := Parse([]byte(before))
-		b, _ := Parse([]byte(after))
-		if m, err := Change(a, b, 3); err == nil {
+		if m, err := change(before, after, 3); err == nil {
 			assert.GreaterOrEqual(t, min(m.Queue, m.Prefill, m.TTFT, m.TPOT, time.Duration(m.Requests)), time.Duration(0))
 		}
 	})

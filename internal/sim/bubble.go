@@ -148,7 +148,11 @@ func Run(ctx context.Context, t *testing.T, f func(context.Context, *testing.T, 
 			err = nil
 		})
 	}()
-	err := b.watch(ctx, done)
+	alone, beside := patience, longPatience
+	if own := Of(t).Patience; own > 0 {
+		alone, beside = own, own
+	}
+	err := b.watch(ctx, done, alone, beside)
 	for f := range b.after.Range {
 		(*f.(*func()))()
 	}
@@ -175,7 +179,7 @@ func (b *Bubble) relay(ctx context.Context, cancel context.CancelCauseFunc) {
 	}
 }
 
-func (b *Bubble) watch(ctx context.Context, done <-chan error) error {
+func (b *Bubble) watch(ctx context.Context, done <-chan error, patience, longPatience time.Duration) error {
 	var beats uint64
 	var stoppingSince time.Time
 	// These add up the waits that were asked for, not the time that passed: the whole process may have been stopped.

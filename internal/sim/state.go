@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/streamslo/streamslo/internal/memnet"
 	"github.com/streamslo/streamslo/internal/served"
@@ -20,6 +21,8 @@ type State struct {
 	Turnstile Turnstile
 	// Bubble is nil on the real clock, and in a bubble that the user made.
 	Bubble *Bubble
+	// Patience, if set, replaces the watchdog's. It is for this project's own tests of a clock that is stuck.
+	Patience time.Duration
 	// UsedFromEnv says that the test has asked for the environment's endpoint.
 	UsedFromEnv atomic.Bool
 	// Site is where the test last called the library.

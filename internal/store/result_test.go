@@ -110,7 +110,7 @@ func TestLoadRefuses(t *testing.T) {
 		{`[1]`, "not a streamslo result"},
 		{`{"kind":"streamslo-result","format":1}`, `it has no "scenario"`},
 		{"<html>", "damaged"},
-		{"\xff\xfe{\x00", "UTF-16"},
+		{"\xff\xfe{\x00", "cut short"},
 		{regexp.MustCompile(`(?m)^  \{"id":3,.*\n`).ReplaceAllString(whole, ""), "9 of its 10 requests"},
 		{with(`"virtual": true`, `"virtual": true, "verdicts": []`), `"verdicts" twice`},
 		{with(`"status": "fail"`, `"status": "ok"`), "not pass, fail or inconclusive"},

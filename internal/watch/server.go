@@ -39,9 +39,10 @@ type serverWatch struct {
 	needed []*measure.Metric
 	stages []metrics.StageSpan
 
-	http     *client.HTTP // nil until it has started
-	history  *servermetrics.History
-	before   []byte
+	http    *client.HTTP // nil until it has started
+	history *servermetrics.History
+	// before says that the page from before the run was read.
+	before   bool
 	stop     context.CancelFunc
 	sampling sync.WaitGroup
 
@@ -59,8 +60,9 @@ func (w *serverWatch) Prepare(ctx context.Context) {
 		}
 	}
 	w.http, w.history = w.conn.HTTP.Apart(), servermetrics.NewHistory(named, w.stages)
-	w.before = w.note(w.read(ctx))
-	w.history.Start(w.before)
+	page := w.note(w.read(ctx))
+	w.history.Start(page)
+	w.before = page != nil
 }
 
 func (w *serverWatch) read(ctx context.Context) ([]byte, error) {
@@ -144,9 +146,9 @@ func (w *serverWatch) Finish(ctx context.Context, r *metrics.Result) error {
 	var err error
 	if restart := r.ServerState.Problem; restart != "" {
 		err = errors.New(restart)
-	} else if w.before == nil || after == nil {
+	} else if !w.before || after == nil {
 		err = w.firstErr
-	} else if err = w.addMeans(r, after); err == nil && w.failed > 0 {
+	} else if err = w.addMeans(r); err == nil && w.failed > 0 {
 		measure.Warn(r, measure.Warningf(metrics.WarningServerMetrics,
 			"%d of %d reads of the metrics URL failed, so the server's state has gaps; the first: %s", w.failed, w.reads, w.safe(w.firstErr)))
 	}
@@ -160,25 +162,22 @@ func (w *serverWatch) Finish(ctx context.Context, r *metrics.Result) error {
 }
 
 // addMeans gives r the change from the page before the run to the one after it.
-func (w *serverWatch) addMeans(r *metrics.Result, page []byte) error {
-	before, beforeErr := servermetrics.Parse(w.before)
-	after, afterErr := servermetrics.Parse(page)
-	err := cmp.Or(beforeErr, afterErr)
+func (w *serverWatch) addMeans(r *metrics.Result) (err error) {
 	answered := 0
 	for i := range r.Requests {
 		if q := &r.Requests[i]; q.Failure == nil || q.Events > 0 {
 			answered++
 		}
 	}
-	if err == nil && answered > 0 { // with none, the failures say why
-		r.Server, err = servermetrics.Change(before, after, answered)
+	if answered > 0 { // with none, the failures say why
+		r.Server, err = w.history.Change(answered)
 	}
 	switch {
 	case errors.Is(err, servermetrics.ErrOtherServer) && slices.ContainsFunc(w.needed, func(m *measure.Metric) bool { return m.Func == "" }):
 		return nil // any page will do for a metric that the user named
 	case errors.Is(err, servermetrics.ErrRestarted):
 		r.ServerState.Problem = err.Error()
-	case errors.Is(err, servermetrics.ErrNoRequests) && after.CountsRequests():
+	case errors.Is(err, servermetrics.ErrNoRequests) && w.history.CountsRequests():
 		// An idle server has no queue and no preemptions, and must not pass for the one that answered.
 		if running, _ := measure.ServerRunning.Stat(measure.Max).Of(r); running.X == 0 {
 			r.ServerState.Problem = err.Error()

@@ -5,24 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
-	"net/url"
-	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
-)
+	"sync"
 
-// A checker validates values against the parts of one schema.
-type checker struct {
-	root     any
-	patterns map[string]*regexp.Regexp
-	steps    int // that are left; they bound the time and memory that a schema can take
-	nesting  int
-	// unsure is why the latest check proves nothing. It is apart from the result, which "not" and "oneOf" may invert.
-	unsure error
-}
+	"github.com/google/jsonschema-go/jsonschema"
+)
 
 const (
 	maxSteps   = 1 << 20
@@ -31,338 +21,185 @@ const (
 
 var errTooLarge = errors.New("it needs too large a value, or too long a search: lower its minimum sizes, or simplify it")
 
-// unsupported are the keywords that constrain a value, and that a checker does not know.
-var unsupported = []string{"$dynamicRef", "$recursiveRef", "dependencies", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties"}
-
-func (c *checker) spend(steps int) bool {
-	c.steps = max(c.steps-steps, -1)
-	return c.steps >= 0
+func (g *generator) spend(steps int) bool {
+	g.steps = max(g.steps-steps, -1)
+	return g.steps >= 0
 }
 
-// verify returns the keyword that v breaks, or "" if v fits all the schemas. An error means that it cannot tell.
-func (c *checker) verify(schemas []any, v any) (string, error) {
-	c.unsure = nil
-	broken := c.checkAll(schemas, v)
-	if c.steps < 0 {
-		return "", errTooLarge
+// verify returns why v does not fit all the schemas, or nil.
+func (g *generator) verify(schemas []any, v any) error {
+	t := translation{generator: g, value: v, defs: map[string]any{}, names: map[*object]string{}}
+	all, err := t.inPlace(objectOf("allOf", schemas), 0)
+	if err != nil {
+		return err
 	}
-	return broken, c.unsure
-}
-
-func (c *checker) giveUp(err error) string {
-	c.unsure = cmp.Or(c.unsure, err)
-	return "?"
-}
-
-func (c *checker) checkAll(schemas []any, v any) string {
-	for _, s := range schemas {
-		if broken := c.check(s, v); broken != "" {
-			return broken
+	all.(map[string]any)["$defs"] = t.defs
+	encoded, _ := json.Marshal(all) // it came from JSON
+	text := appendJSON(nil, v)
+	if !g.spend((len(encoded) + len(text)) / 16) {
+		return errTooLarge
+	}
+	var value any
+	resolved, err := compile(encoded)
+	if err := cmp.Or(err, json.Unmarshal(text, &value)); err != nil {
+		return err
+	}
+	for err = resolved.Validate(value); err != nil; err = errors.Unwrap(err) {
+		if errors.Unwrap(err) == nil { // the rest is a path in the translation
+			return fmt.Errorf("found no value that meets all the keywords (%.200s)", err)
 		}
 	}
-	return ""
+	return nil
 }
 
-func (c *checker) fits(schema, v any) bool { return c.check(schema, v) == "" }
+// compiled keeps validators by their schema. A service sends the same tools with every call, and compiling takes most of the time.
+var compiled = struct {
+	sync.Mutex
+	all map[string]*jsonschema.Resolved
+}{all: map[string]*jsonschema.Resolved{}}
 
-// check returns the keyword that v breaks, or "". A nil schema is one that is absent.
-func (c *checker) check(schema, v any) string {
+func compile(encoded []byte) (resolved *jsonschema.Resolved, err error) {
+	const mostKept = 1024
+	compiled.Lock()
+	defer compiled.Unlock()
+	if resolved = compiled.all[string(encoded)]; resolved != nil {
+		return resolved, nil
+	}
+	var schema jsonschema.Schema
+	if err := json.Unmarshal(encoded, &schema); err != nil {
+		return nil, err
+	}
+	if len(compiled.all) >= mostKept {
+		clear(compiled.all)
+	}
+	resolved, err = schema.Resolve(nil)
+	compiled.all[string(encoded)] = resolved
+	return resolved, err
+}
+
+// A translation puts schemas in the form that the validator takes: draft 2020-12, with nothing in it that
+// the validator would refuse as a whole or follow without end.
+type translation struct {
+	*generator
+	value any
+	// defs holds the schemas of properties and items, which may be their own ancestors.
+	defs  map[string]any
+	names map[*object]string
+}
+
+// inPlace translates a schema that applies to the same value as the one above it.
+func (t *translation) inPlace(schema any, nesting int) (any, error) {
 	s, ok := schema.(*object)
 	switch {
-	case schema == false:
-		return "false"
 	case !ok:
-		return ""
-	case !c.spend(1):
-		return c.giveUp(errTooLarge)
-	case c.nesting > maxNesting:
-		return c.giveUp(errors.New("it nests without end: look for a $ref that leads to itself"))
+		return schema != false, nil
+	case !t.spend(1):
+		return nil, errTooLarge
+	case nesting > maxNesting:
+		return nil, errors.New("it nests without end: look for a $ref that leads to itself")
 	}
-	if i := slices.IndexFunc(unsupported, s.has); i >= 0 {
-		return c.giveUp(fmt.Errorf("the keyword %s is not supported", unsupported[i]))
+	out, err := t.own(s)
+	for keyword, branches := range t.branches(s) {
+		list := []any{}
+		for _, branch := range branches {
+			if missing, ok := branch.(error); ok {
+				return nil, missing
+			}
+			translated, branchErr := t.inPlace(branch, nesting+1)
+			if branchErr != nil && keyword != "anyOf" {
+				return nil, branchErr
+			}
+			list = append(list, cmp.Or(translated, any(false)))
+		}
+		out[keyword] = list
+		if !strings.HasSuffix(keyword, "Of") {
+			out[keyword] = list[0]
+		}
 	}
-	c.nesting++
-	defer func() { c.nesting-- }()
-
-	switch {
-	case !allowsType(s, typeOf(v)):
-		return "type"
-	case s.has("const") && !c.contains([]any{s.members["const"]}, v):
-		return "const"
-	case s.has("enum") && !c.contains(s.list("enum"), v):
-		return "enum"
-	}
-	var broken string
-	switch v := v.(type) {
-	case json.Number:
-		broken = checkNumber(s, rational(v))
-	case string:
-		c.spend(len(v) / 16)
-		broken = c.checkString(s, v)
-	case *prose:
-		broken = c.checkString(s, v.text)
-	case []any:
-		broken = c.checkArray(s, v)
-	case *object:
-		broken = c.checkObject(s, v)
-	}
-	if broken != "" {
-		return broken
-	}
-	return c.checkCombined(s, v)
+	return out, err
 }
 
-func (c *checker) checkCombined(s *object, v any) string {
-	fitting := func(keyword string) (n int) {
-		for _, branch := range s.list(keyword) {
-			if c.fits(branch, v) {
-				if n++; keyword == "anyOf" {
-					break
-				}
-			}
+// branches lists the schemas that s applies to the same value, by keyword. A $ref that leads nowhere is an error among them.
+func (t *translation) branches(s *object) map[string][]any {
+	all := map[string][]any{}
+	for _, keyword := range []string{"allOf", "anyOf", "oneOf", "not", "if", "then", "else"} {
+		if strings.HasSuffix(keyword, "Of") && len(s.list(keyword)) > 0 {
+			all[keyword] = slices.Clone(s.list(keyword))
+		} else if !strings.HasSuffix(keyword, "Of") && s.has(keyword) {
+			all[keyword] = []any{s.members[keyword]}
 		}
-		return n
-	}
-	switch {
-	case s.has("anyOf") && fitting("anyOf") == 0:
-		return "anyOf"
-	case s.has("oneOf") && fitting("oneOf") != 1:
-		return "oneOf"
-	case s.has("not") && c.fits(s.members["not"], v):
-		return "not"
-	}
-	more := slices.Clone(s.list("allOf"))
-	if s.has("if") {
-		branch := "else"
-		if c.fits(s.members["if"], v) {
-			branch = "then"
-		}
-		more = append(more, s.members[branch])
 	}
 	for _, ref := range s.texts("$ref") {
-		target, err := c.resolve(ref)
-		if err != nil {
-			return c.giveUp(err)
-		}
-		more = append(more, target)
-	}
-	return c.checkAll(more, v)
-}
-
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
-
-// resolve follows a JSON pointer within the schema. It never fetches anything.
-func (c *checker) resolve(ref string) (any, error) {
-	pointer, _ := url.PathUnescape(ref)
-	names := strings.Split(pointer, "/")
-	at, found := c.root, names[0] == "#"
-	for _, name := range names[1:] {
-		o, isObject := at.(*object)
-		list, _ := at.([]any)
-		i, err := strconv.Atoi(name)
-		switch name = pointerEscapes.Replace(name); {
-		case isObject && o.has(name):
-			at = o.members[name]
-		case err == nil && i >= 0 && i < len(list):
-			at = list[i]
-		default:
-			found = false
-		}
-	}
-	if !found {
-		return nil, fmt.Errorf("the $ref %.80q leads to nothing in this schema: use a pointer such as #/$defs/name", ref)
-	}
-	return at, nil
-}
-
-func typeOf(v any) string {
-	switch v := v.(type) {
-	case nil:
-		return "null"
-	case bool:
-		return "boolean"
-	case json.Number:
-		if rational(v).IsInt() {
-			return "integer"
-		}
-		return "number"
-	case []any:
-		return "array"
-	case *object:
-		return "object"
-	}
-	return "string"
-}
-
-func allowsType(s *object, name string) bool {
-	types := s.texts("type")
-	return types == nil || slices.Contains(types, name) || name == "integer" && slices.Contains(types, "number")
-}
-
-func (c *checker) canonical(v any) string {
-	text := appendJSON(nil, v, true)
-	c.spend(1 + len(text)/16)
-	return string(text)
-}
-
-func (c *checker) contains(list []any, v any) bool {
-	want := c.canonical(v)
-	return slices.ContainsFunc(list, func(item any) bool { return c.canonical(item) == want })
-}
-
-// A bound is one end of a range of numbers.
-type bound struct {
-	keyword   string
-	value     *big.Rat
-	side      int // -1 for a lower bound, and 1 for an upper one
-	exclusive bool
-}
-
-func boundsOf(s *object) (all []bound) {
-	for _, b := range []bound{
-		{keyword: "minimum", side: -1, exclusive: s.members["exclusiveMinimum"] == true}, // as draft 4 has it
-		{keyword: "maximum", side: 1, exclusive: s.members["exclusiveMaximum"] == true},
-		{keyword: "exclusiveMinimum", side: -1, exclusive: true},
-		{keyword: "exclusiveMaximum", side: 1, exclusive: true},
-	} {
-		if b.value = s.number(b.keyword); b.value != nil {
-			all = append(all, b)
-		}
+		target, err := t.resolve(ref)
+		all["allOf"] = append(all["allOf"], cmp.Or[any](err, target))
 	}
 	return all
 }
 
-func checkNumber(s *object, n *big.Rat) string {
-	for _, b := range boundsOf(s) {
-		if side := n.Cmp(b.value); side == b.side || side == 0 && b.exclusive {
-			return b.keyword
+// below translates the schema of a property or an item. One that cannot be checked allows no value, so an optional one is left out.
+func (t *translation) below(schema any) any {
+	s, ok := schema.(*object)
+	if !ok {
+		return schema != false
+	}
+	name, known := t.names[s]
+	if !known {
+		name = strconv.Itoa(len(t.names))
+		t.names[s] = name
+		t.defs[name] = false
+		if translated, err := t.inPlace(s, 0); err == nil {
+			t.defs[name] = translated
 		}
 	}
-	if step := s.number("multipleOf"); step != nil && (step.Sign() <= 0 || !new(big.Rat).Quo(n, step).IsInt()) {
-		return "multipleOf"
-	}
-	return ""
+	return map[string]any{"$ref": "#/$defs/" + name}
 }
 
-func checkSize(s *object, of string, size int) string {
-	switch least, most := sizeRange(of, s); {
-	case size < least:
-		return "min" + of
-	case size > most:
-		return "max" + of
-	}
-	return ""
-}
-
-func (c *checker) matches(pattern, text string) bool {
-	re := c.patterns[pattern]
-	if re == nil {
-		var err error
-		if re, err = regexp.Compile(pattern); err != nil {
-			c.giveUp(badPattern(pattern))
-			return false
-		}
-		c.patterns[pattern] = re
-	}
-	return re.MatchString(text)
-}
-
-func badPattern(pattern string) error {
-	return fmt.Errorf("the pattern %.80q is not in Go's regexp syntax, which has no lookaround or backreferences", pattern)
-}
-
-func (c *checker) checkString(s *object, text string) string {
-	for _, pattern := range s.texts("pattern") {
-		if !c.matches(pattern, text) {
-			return "pattern"
-		}
-	}
-	return checkSize(s, "Length", utf8.RuneCountInString(text))
-}
-
-// tuple returns the schemas of an array's first items, and that of the rest.
-func tuple(s *object) (first []any, rest any) {
-	if first := s.list("items"); first != nil { // as before draft 2020-12
-		return first, s.members["additionalItems"]
-	}
-	return s.list("prefixItems"), s.members["items"]
-}
-
-func itemSchema(s *object, i int) any {
-	first, rest := tuple(s)
-	if i < len(first) {
-		return first[i]
-	}
-	return rest
-}
-
-// containsRange returns how many items must fit the keyword "contains".
-func containsRange(s *object) (least, most int) {
-	least, most = sizeRange("Contains", s)
-	switch {
-	case !s.has("contains"):
-		least = 0
-	case !s.has("minContains"):
-		least = 1
-	}
-	return least, most
-}
-
-func (c *checker) checkArray(s *object, items []any) string {
-	seen, contained := map[string]bool{}, 0
-	for i, item := range items {
-		if broken := c.check(itemSchema(s, i), item); broken != "" {
-			return broken
-		}
-		if s.members["uniqueItems"] == true {
-			if seen[c.canonical(item)] = true; len(seen) <= i {
-				return "uniqueItems"
+// own translates the keywords of s that do not combine schemas.
+func (t *translation) own(s *object) (out map[string]any, err error) {
+	out = map[string]any{}
+	for _, keyword := range s.names {
+		switch v := s.members[keyword]; keyword {
+		case "$dynamicRef", "$recursiveRef", "dependencies", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties":
+			err = fmt.Errorf("the keyword %s is not supported", keyword)
+		case "type", "const", "enum", "uniqueItems", "dependentRequired", "pattern":
+			out[keyword] = json.RawMessage(appendJSON(nil, v))
+		case "required":
+			out[keyword] = s.texts(keyword)
+		case "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "minContains", "maxContains":
+			least, most := sizeRange(keyword[3:], s)
+			out[keyword] = map[string]int{"min": least, "max": most}[keyword[:3]]
+		case "multipleOf": // the validator divides floats, in which 0.3 is no multiple of 0.1
+			others := slices.DeleteFunc(leaves[json.Number](t.value), func(n json.Number) bool {
+				step := s.number(keyword)
+				return step == nil || step.Sign() > 0 && step.Quo(rational(n), step).IsInt()
+			})
+			out["$ref"] = t.below(objectOf("not", objectOf("enum", append([]json.Number{}, others...)))).(map[string]any)["$ref"]
+		case "additionalProperties", "propertyNames", "contains":
+			out[keyword] = t.below(v)
+		case "properties", "patternProperties":
+			members := map[string]any{}
+			for _, name := range s.child(keyword).names {
+				members[name] = t.below(s.child(keyword).members[name])
 			}
-		}
-		if s.has("contains") && c.fits(s.members["contains"], item) {
-			contained++
+			out[keyword] = members
 		}
 	}
-	if least, most := containsRange(s); contained < least || contained > most {
-		return "contains"
-	}
-	return checkSize(s, "Items", len(items))
-}
-
-// propertySchemas returns the schemas that s applies to a property.
-func (c *checker) propertySchemas(s *object, name string) (all []any) {
-	if declared := s.child("properties"); declared.has(name) {
-		all = append(all, declared.members[name])
-	}
-	byPattern := s.child("patternProperties")
-	for _, pattern := range byPattern.names {
-		if c.spend(1) && c.matches(pattern, name) {
-			all = append(all, byPattern.members[pattern])
+	for _, pattern := range s.texts("pattern") {
+		if _, bad := syntax.Parse(pattern, syntax.Perl); bad != nil {
+			err = badPattern(pattern)
 		}
 	}
-	if all == nil {
-		return []any{s.members["additionalProperties"]}
+	for _, b := range boundsOf(s) {
+		keyword := map[bound]string{{side: -1}: "minimum", {side: 1}: "maximum", {side: -1, exclusive: true}: "exclusiveMinimum", {side: 1, exclusive: true}: "exclusiveMaximum"}
+		out[keyword[bound{side: b.side, exclusive: b.exclusive}]] = s.members[b.keyword]
 	}
-	return all
-}
-
-func (c *checker) checkObject(s, o *object) string {
-	lacks := func(names []string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return !o.has(name) })
+	first, rest := tuple(s)
+	var prefix []any
+	for _, item := range first {
+		prefix = append(prefix, t.below(item))
 	}
-	if lacks(s.texts("required")) {
-		return "required"
+	if prefix != nil || rest != nil {
+		out["prefixItems"], out["items"] = prefix, t.below(rest)
 	}
-	for _, name := range o.names {
-		if lacks(s.child("dependentRequired").texts(name)) {
-			return "dependentRequired"
-		}
-		if !c.fits(s.members["propertyNames"], name) {
-			return "propertyNames"
-		}
-		if broken := c.checkAll(c.propertySchemas(s, name), o.members[name]); broken != "" {
-			return broken
-		}
-	}
-	return checkSize(s, "Properties", len(o.names))
+	return out, err
 }

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -42,10 +41,7 @@ func Generate(schema []byte, o Options) (string, error) {
 	if s, ok := root.(*object); o.Object || !ok || len(s.names) == 0 {
 		schemas = append(schemas, objectOf("type", "object"))
 	}
-	g := &generator{
-		checker: checker{root: root, patterns: map[string]*regexp.Regexp{}, steps: maxSteps},
-		Options: o, rand: seed.Rand(o.Seed), open: map[*object]int{},
-	}
+	g := &generator{Options: o, root: root, steps: maxSteps, rand: seed.Rand(o.Seed), open: map[*object]int{}}
 	v, err := g.value(schemas, place{})
 	if g.steps < 0 { // the optional parts may be what is too large
 		g.steps = maxSteps
@@ -66,8 +62,9 @@ func Generate(schema []byte, o Options) (string, error) {
 }
 
 type generator struct {
-	checker
 	Options
+	root    any
+	steps   int // that are left; they bound the time and memory that a schema can take
 	rand    *rand.Rand
 	words   int             // drawn so far
 	numbers int64           // drawn so far; counting keeps neighbours different
@@ -97,14 +94,13 @@ func (g *generator) word() string {
 
 func (g *generator) accepts(schemas []any, v any) bool {
 	g.steps = maxSteps
-	broken, err := g.verify(schemas, v)
-	return broken == "" && err == nil
+	return g.verify(schemas, v) == nil
 }
 
 // lengthen shares out the words that v lacks among its strings, and returns it as JSON.
 func (g *generator) lengthen(schemas []any, v any) string {
-	short := string(appendJSON(nil, v, false))
-	missing, texts := g.Words-len(strings.Fields(short)), proseIn(v)
+	short := string(appendJSON(nil, v))
+	missing, texts := g.Words-len(strings.Fields(short)), leaves[*prose](v)
 	for i, p := range texts {
 		words := []string{p.text}
 		for range (missing + i) / len(texts) {
@@ -115,7 +111,7 @@ func (g *generator) lengthen(schemas []any, v any) string {
 	if !g.accepts(schemas, v) {
 		return short
 	}
-	return string(appendJSON(nil, v, false))
+	return string(appendJSON(nil, v))
 }
 
 // value makes a value that fits all the schemas.
@@ -170,7 +166,7 @@ func (g *generator) flatten(flat []*object, pending []any, at place, build func(
 			defer delete(g.open, s)
 		}
 	default:
-		return nil, at.errorf("%.40s is not a schema: use an object such as {\"type\": \"string\"}", appendJSON(nil, s, false))
+		return nil, at.errorf("%.40s is not a schema: use an object such as {\"type\": \"string\"}", appendJSON(nil, s))
 	}
 	return g.flatten(flat, append(more, pending[1:]...), at, build)
 }
@@ -219,10 +215,7 @@ const attemptsPerType = 16
 func (g *generator) search(flat []*object, schemas []any, at place) (any, error) {
 	var failure error // the first
 	fits := func(v any) bool {
-		broken, err := g.verify(schemas, v)
-		if err == nil && broken != "" {
-			err = fmt.Errorf("found no value that meets %q together with the other keywords", broken)
-		}
+		err := g.verify(schemas, v)
 		if err != nil && failure == nil {
 			failure = at.errorf("%w", err)
 		}

@@ -132,35 +132,27 @@ func parse(d *json.Decoder) (any, error) {
 
 func isExponent(c byte) bool { return c == 'e' || c == 'E' }
 
-// appendJSON writes v with no white space. In the canonical form, which is not JSON, equal values have equal bytes.
-func appendJSON(buf []byte, v any, canonical bool) []byte {
+// appendJSON writes v with no white space.
+func appendJSON(buf []byte, v any) []byte {
 	switch v := v.(type) {
 	case *prose:
-		return appendJSON(buf, v.text, canonical)
-	case json.Number:
-		if canonical {
-			return append(buf, rational(v).String()...)
-		}
+		return appendJSON(buf, v.text)
 	case []any:
 		buf = append(buf, '[')
 		for i, item := range v {
 			if i > 0 {
 				buf = append(buf, ',')
 			}
-			buf = appendJSON(buf, item, canonical)
+			buf = appendJSON(buf, item)
 		}
 		return append(buf, ']')
 	case *object:
-		names := v.names
-		if canonical {
-			names = slices.Sorted(slices.Values(names))
-		}
 		buf = append(buf, '{')
-		for i, name := range names {
+		for i, name := range v.names {
 			if i > 0 {
 				buf = append(buf, ',')
 			}
-			buf = appendJSON(append(appendJSON(buf, name, canonical), ':'), v.members[name], canonical)
+			buf = appendJSON(append(appendJSON(buf, name), ':'), v.members[name])
 		}
 		return append(buf, '}')
 	}
@@ -168,18 +160,18 @@ func appendJSON(buf []byte, v any, canonical bool) []byte {
 	return append(buf, scalar...)
 }
 
-// proseIn lists the strings of v that may grow, in order.
-func proseIn(v any) (all []*prose) {
+// leaves lists the values of one type in v, in order.
+func leaves[T any](v any) (all []T) {
 	switch v := v.(type) {
-	case *prose:
-		return []*prose{v}
+	case T:
+		return []T{v}
 	case []any:
 		for _, item := range v {
-			all = append(all, proseIn(item)...)
+			all = append(all, leaves[T](item)...)
 		}
 	case *object:
 		for _, name := range v.names {
-			all = append(all, proseIn(v.members[name])...)
+			all = append(all, leaves[T](v.members[name])...)
 		}
 	}
 	return all
