@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 )
@@ -48,12 +49,12 @@ func TestTheRemedyForAStageThatTakesNoTimeWorks(t *testing.T) {
 }
 
 func TestASimulationWaitsForALockWhoseHolderIsWorking(t *testing.T) {
-	t.Parallel()
+	sim.Of(t).Patience = 100 * ms
 	var once sync.Once
 	begun := make(chan struct{})
 	go once.Do(func() {
 		close(begun)
-		time.Sleep(4 * time.Second)
+		time.Sleep(400 * ms)
 	})
 	<-begun
 	perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {

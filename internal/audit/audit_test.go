@@ -3,6 +3,8 @@ package audit
 import (
 	"fmt"
 	"net/http"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +18,13 @@ import (
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
+
+// A simulation keeps one core busy, and waking a second only costs time that other packages' tests could use.
+func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(400)
+	m.Run()
+}
 
 type questions struct{}
 
@@ -115,7 +124,9 @@ func TestEachBugFailsItsOwnCheck(t *testing.T) {
 		"header timeout only":                  "hang",
 	} {
 		t.Run(traits, func(t *testing.T) {
-			t.Parallel()
+			if traits == "mutex" || strings.Contains(traits, "one lock") {
+				sim.Of(t).Patience = 20 * time.Millisecond
+			}
 			names, messages := findings(t, auditorOf(serviceWith(strings.Split(traits, ",")...)))
 			assert.Equal(t, want, strings.Join(names, " "), messages)
 		})
@@ -164,7 +175,7 @@ func TestAFaultThatWasNotReachedIsNoPass(t *testing.T) {
 
 // The heartbeat waits for the slow user's own lock while the other user's retrieval needs the clock.
 func TestALockOfOneUserIsNoFailure(t *testing.T) {
-	sim.Of(t).Patience = 50 * time.Millisecond
+	sim.Of(t).Patience = 20 * time.Millisecond
 	names, messages := findings(t, auditorOf(serviceWith("heartbeat", "retrieval", "plans first")))
 	assert.Equal(t, []string{"slow-reader?"}, names)
 	assert.Contains(t, messages, "even with no other user")

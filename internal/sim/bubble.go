@@ -150,7 +150,7 @@ func Run(ctx context.Context, t *testing.T, f func(context.Context, *testing.T, 
 	}()
 	alone, beside := patience, longPatience
 	if own := Of(t).Patience; own > 0 {
-		alone, beside = own, own
+		alone, beside = own, own*(longPatience/patience)
 	}
 	err := b.watch(ctx, done, alone, beside)
 	for f := range b.after.Range {
