@@ -151,7 +151,8 @@ func TestResponsesWithGoOpenAI(t *testing.T) {
 	for i, event := range drain(t, stream) {
 		assert.Equal(t, i, event.SequenceNumber)
 		types = append(types, strings.TrimPrefix(string(event.Type), "response."))
-		if deltas[event.OutputIndex] += event.Delta; strings.HasSuffix(string(event.Type), "text.done") {
+		deltas[event.OutputIndex] += event.Delta
+		if strings.HasSuffix(string(event.Type), "text.done") {
 			assert.Equal(t, deltas[event.OutputIndex], event.Text)
 		}
 	}

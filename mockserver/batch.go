@@ -36,7 +36,8 @@ func (e *engine) beginStep(at time.Time) {
 	}
 
 	var decode time.Duration
-	if b.decodes = len(b.decoding); b.decodes > 0 {
+	b.decodes = len(b.decoding)
+	if b.decodes > 0 {
 		decode = min(c.TPOT, forever) + times(c.TPOTPerReply, b.decodes-1)
 		if c.Jitter > 0 {
 			if b.rand == nil {
@@ -50,7 +51,8 @@ func (e *engine) beginStep(at time.Time) {
 		j := b.prefilling[b.prefills]
 		n := min(j.unread, c.PrefillChunk-read)
 		read += n
-		if j.unread -= n; j.unread > 0 {
+		j.unread -= n
+		if j.unread > 0 {
 			break
 		}
 	}

@@ -143,7 +143,8 @@ func (e *engine) receive(j *job, at time.Time) {
 	j.settleFaults(e.arrivals, max(at.Sub(e.began), 0)) // on the real clock, stamps may come out of order
 	e.arrivals++
 	free := c.Slots == 0 || e.running < c.Slots
-	if j.refusal = e.refuse(j, at, free); j.refusal == nil {
+	j.refusal = e.refuse(j, at, free)
+	if j.refusal == nil {
 		e.limits.charge(j, at)
 	}
 	j.quotas = e.limits.quotas(at)

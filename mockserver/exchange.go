@@ -241,7 +241,8 @@ func (x *exchange) close(how outcome) {
 	if x.closed {
 		return
 	}
-	if x.closed = true; how != cancelled {
+	x.closed = true
+	if how != cancelled {
 		x.yield()
 	}
 	if x.job != nil {

@@ -152,7 +152,8 @@ func TestResetOnRealConnections(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		server := httptest.NewUnstartedServer(New(Config{Faults: []Fault{{Kind: Reset, AfterTokens: 1}}}))
 		defer server.Close()
-		if server.EnableHTTP2 = http2; http2 {
+		server.EnableHTTP2 = http2
+		if http2 {
 			server.StartTLS()
 		} else {
 			server.Start()

@@ -172,7 +172,8 @@ func (f *fitter) tune(best trial, moveSlots bool) trial {
 			for _, move := range moves {
 				for _, by := range []float64{step, -step} {
 					g := best.guess
-					if move(&g, by); g == best.guess || g.slots != best.slots && !moveSlots {
+					move(&g, by)
+					if g == best.guess || g.slots != best.slots && !moveSlots {
 						continue
 					}
 					if t := f.try(g); t.loss < best.loss {

@@ -18,8 +18,8 @@ const (
 	maxFitTokens = 5_000_000
 )
 
-// A sighting is one measured request.
-type sighting struct {
+// A timing is what was measured of one request.
+type timing struct {
 	sent, first, done, silence time.Duration
 	words, tokens, events      int
 	// next is the request that its user sent afterwards, or 0. led says that this is some request's next.
@@ -30,7 +30,7 @@ type sighting struct {
 // observed is one run as a fit needs it.
 type observed struct {
 	name, load string
-	requests   []sighting // in order of sending
+	requests   []timing // in order of sending
 	gaps       []metrics.Gaps
 	seen       timings
 	// The most requests in flight, replies under way, and words that awaited a first token.
@@ -55,11 +55,13 @@ func observe(results []*metrics.Result) ([]*observed, error) {
 		}
 		run := newObserved(name, r)
 		for _, q := range run.requests {
-			if tokens += min(q.tokens, maxFitTokens+1); tokens > maxFitTokens {
+			tokens += min(q.tokens, maxFitTokens+1)
+			if tokens > maxFitTokens {
 				return nil, errors.New("the results hold over 5 million output tokens: some dozens of requests a run are enough")
 			}
 		}
-		if runs = append(runs, run); run.solo() {
+		runs = append(runs, run)
+		if run.solo() {
 			solos++
 		}
 	}
@@ -108,22 +110,22 @@ func suitable(r *metrics.Result) error {
 func newObserved(name string, r *metrics.Result) *observed {
 	o := &observed{name: name, load: text.Clean(r.Scenario.Load), gaps: r.Gaps}
 	for _, q := range r.Requests {
-		o.requests = append(o.requests, sighting{
+		o.requests = append(o.requests, timing{
 			sent: q.Sent, first: q.First, done: q.Done, silence: q.Silence,
 			words:  min(max(cmp.Or(q.AskedInput, q.InputTokens), 1), maxFitTokens),
 			tokens: max(q.OutputTokens-q.HiddenTokens, 1), events: q.Events,
 		})
 	}
-	slices.SortStableFunc(o.requests, func(a, b sighting) int {
+	slices.SortStableFunc(o.requests, func(a, b timing) int {
 		return cmp.Or(cmp.Compare(a.sent, b.sent), cmp.Compare(a.first, b.first))
 	})
 	if r.Scenario.Users > 0 {
 		o.chain()
 	}
 	o.seen = timingsOf(o.requests)
-	o.inFlight = o.peak(func(q sighting) (from, to time.Duration, weight int) { return q.sent, q.done, 1 })
-	o.decoding = o.peak(func(q sighting) (from, to time.Duration, weight int) { return q.first, q.done, 1 })
-	o.backlog = o.peak(func(q sighting) (from, to time.Duration, weight int) { return q.sent, q.first, q.words })
+	o.inFlight = o.peak(func(q timing) (from, to time.Duration, weight int) { return q.sent, q.done, 1 })
+	o.decoding = o.peak(func(q timing) (from, to time.Duration, weight int) { return q.first, q.done, 1 })
+	o.backlog = o.peak(func(q timing) (from, to time.Duration, weight int) { return q.sent, q.first, q.words })
 	return o
 }
 
@@ -147,7 +149,7 @@ func (o *observed) chain() {
 }
 
 // peak is the highest total weight of the spans that cover one moment, and at least 1.
-func (o *observed) peak(span func(sighting) (from, to time.Duration, weight int)) int {
+func (o *observed) peak(span func(timing) (from, to time.Duration, weight int)) int {
 	type edge struct {
 		at     time.Duration
 		change int
@@ -168,7 +170,7 @@ func (o *observed) peak(span func(sighting) (from, to time.Duration, weight int)
 
 // fromSolo reads off all that requests which ran alone can show.
 func (f *fitter) fromSolo() guess {
-	var alone []sighting
+	var alone []timing
 	var gaps []metrics.Bucket
 	for _, run := range f.runs {
 		if run.solo() {
@@ -178,7 +180,7 @@ func (f *fitter) fromSolo() guess {
 			}
 		}
 	}
-	slices.SortStableFunc(alone, func(a, b sighting) int { return cmp.Compare(a.words, b.words) })
+	slices.SortStableFunc(alone, func(a, b timing) int { return cmp.Compare(a.words, b.words) })
 	f.words = float64(alone[len(alone)/2].words)
 
 	// Medians throughout, so that a hiccup of the machine moves nothing.
@@ -189,7 +191,8 @@ func (f *fitter) fromSolo() guess {
 		}
 	}
 	var perWord float64
-	if f.sized = len(slopes) > len(alone)/4; f.sized {
+	f.sized = len(slopes) > len(alone)/4
+	if f.sized {
 		perWord = max(median(slopes), 0)
 	}
 	for _, q := range alone {
@@ -223,7 +226,8 @@ func spread(gaps []metrics.Bucket) float64 {
 	quartile := func(k int) float64 {
 		below := 0
 		for _, b := range gaps {
-			if below += b.Count; 4*below >= k*total {
+			below += b.Count
+			if 4*below >= k*total {
 				return float64(b.Longest)
 			}
 		}

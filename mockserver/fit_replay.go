@@ -29,7 +29,8 @@ func (o *observed) replay(c Config) timings {
 		} else {
 			q.silence = max(q.silence, now-q.done)
 		}
-		if q.done = now; n == q.tokens && q.next > 0 {
+		q.done = now
+		if n == q.tokens && q.next > 0 {
 			send(q.next, now+o.requests[q.next].sent-o.requests[j.hash].done)
 		}
 	}
@@ -44,7 +45,8 @@ func (o *observed) replay(c Config) timings {
 		next := e.agenda[0]
 		kind, j, at := next.kind, next.job, next.at
 		e.agenda.remove(next)
-		switch advancing = advancing[:0]; kind {
+		advancing = advancing[:0]
+		switch kind {
 		case tokenDue:
 			advancing = append(advancing, j)
 		case stepEnds:
@@ -70,7 +72,7 @@ type timings struct {
 	window            float64
 }
 
-func timingsOf(requests []sighting) timings {
+func timingsOf(requests []timing) timings {
 	var t timings
 	var words, short, long []float64
 	for _, q := range requests {

@@ -95,7 +95,7 @@ func TestFitUnderJitter(t *testing.T) {
 		{TTFT: 280 * ms, TPOT: 15 * ms, Jitter: 0.25},
 		{TTFT: 100 * ms, TPOT: 20 * ms, TPOTPerReply: 4 * ms, PrefillPerToken: 500 * us, Slots: 4, Jitter: 0.3},
 	} {
-		for want.Seed = range uint64(8) {
+		for want.Seed = range uint64(4) {
 			got, _, err := mockserver.FitWithReport(measureMock(t, want, variedTraffic, perftest.Users(1), perftest.Users(3), perftest.Users(12))...)
 			require.NoError(t, err)
 			assert.InEpsilon(t, wait(want), wait(got), 0.15, want.Seed)

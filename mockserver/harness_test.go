@@ -150,7 +150,8 @@ func (r *rig) do(c call) (a answer) {
 			a.tokens = append(a.tokens, time.Since(r.epoch))
 		}
 	}
-	if a.body = body.String(); !errors.Is(err, io.EOF) {
+	a.body = body.String()
+	if !errors.Is(err, io.EOF) {
 		a.err = err
 	}
 	return a

@@ -107,7 +107,8 @@ func (j *job) settleFaults(n int, at time.Duration) {
 	j.steps = max(j.length, 1) // embeddings are ready when a first token would be
 	if f := j.faults.ending(); f != nil {
 		j.steps = min(f.AfterTokens, j.length)
-		if j.hangs = f.Kind == Hang; !j.hangs {
+		j.hangs = f.Kind == Hang
+		if !j.hangs {
 			j.steps++
 		}
 	}

@@ -103,7 +103,8 @@ func (x *exchange) keepAlive(events wire.Stream, f *Fault, after int) bool {
 	case !x.config.batched():
 		from = x.pace.at(after)
 	default:
-		if from = x.engine.catchUp(x.job); x.job.made.Load() > int64(after) {
+		from = x.engine.catchUp(x.job)
+		if x.job.made.Load() > int64(after) {
 			return true // a slow reader has missed the stall
 		}
 	}

@@ -27,6 +27,7 @@ func capacity(t *testing.T, target perftest.Target, from, to perftest.Load, slos
 }
 
 func TestCapacityMatchesTheClosedForm(t *testing.T) {
+	t.Parallel()
 	target := mock(elevenSlots, priced(perftest.Price{PerHour: 3.168}))
 
 	users, seen := capacity(t, target, perftest.Users(1), perftest.Users(100), noQueue)
@@ -48,6 +49,7 @@ func TestCapacityMatchesTheClosedForm(t *testing.T) {
 }
 
 func TestABurstThatAQueueAbsorbsIsNotCapacity(t *testing.T) {
+	t.Parallel()
 	lenient := a.TTFT().P(90).AtMost(time.Minute)
 	c, _ := capacity(t, mock(elevenSlots), perftest.Rate(10), perftest.Rate(10_000), lenient)
 	assert.GreaterOrEqual(t, c.Capacity, 44/1.02)

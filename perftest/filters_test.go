@@ -28,7 +28,8 @@ func (w *filteredWriter) Write(p []byte) (int, error) {
 	}
 	w.pending = append(w.pending, p...)
 	for i := 0; i >= 0; {
-		if i = bytes.Index(w.pending, []byte("\n\n")); i >= 0 {
+		i = bytes.Index(w.pending, []byte("\n\n"))
+		if i >= 0 {
 			w.next(string(w.pending[:i+2]))
 			w.pending = w.pending[i+2:]
 		}
@@ -68,7 +69,8 @@ func holding(release func(events, bytes int) bool) filter {
 		events := 0
 		return func(event string) {
 			held.WriteString(event)
-			if events++; event == "" || release(events, held.Len()) {
+			events++
+			if event == "" || release(events, held.Len()) {
 				out(held.String())
 				held.Reset()
 			}

@@ -65,6 +65,7 @@ func refusesStreams(n int) *httptest.Server {
 }
 
 func TestRefusedStreamsAreCounted(t *testing.T) {
+	t.Parallel()
 	r := perftest.Run(t, overHTTP2(t, refusesStreams(2)), scenario(perftest.Users(1), 2, 1))
 	assert.Equal(t, []bool{true, false}, each(r, func(q *metrics.Request) bool { return q.Resent }))
 	assert.Equal(t, 4, r.Spend.Requests)

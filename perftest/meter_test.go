@@ -327,6 +327,7 @@ func TestChildGatewayBeforeFromEnv(t *testing.T) {
 }
 
 func TestAGatewayBeforeALiveModelIsMeteredOrRefused(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		test, setting, flag, want string
 		sent                      int

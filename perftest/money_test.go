@@ -29,7 +29,8 @@ type counting struct {
 }
 
 func (c *counting) Generate(context.Context, perftest.Call) (perftest.Reply, error) {
-	if c.calls.Add(1); c.err != nil {
+	c.calls.Add(1)
+	if c.err != nil {
 		return perftest.Reply{}, c.err
 	}
 	return perftest.Reply{Text: "a", InputTokens: 20, OutputTokens: 1}, nil

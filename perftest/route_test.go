@@ -27,7 +27,8 @@ func writing(contentType string, writes ...string) http.Handler {
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", contentType)
 		for _, text := range writes {
-			if time.Sleep(100 * ms); text == "abort" {
+			time.Sleep(100 * ms)
+			if text == "abort" {
 				panic(http.ErrAbortHandler)
 			}
 			_, _ = io.WriteString(w, text)
@@ -49,7 +50,8 @@ func decodeOwn(name string, data []byte) (e perftest.Event, err error) {
 		perftest.Event
 		Problem string
 	}
-	if err = json.Unmarshal(data, &v); v.Problem != "" {
+	err = json.Unmarshal(data, &v)
+	if v.Problem != "" {
 		err = errors.New(v.Problem)
 	}
 	return v.Event, err

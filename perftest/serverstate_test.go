@@ -30,7 +30,8 @@ func strained(slowFrom time.Duration, answer func(w http.ResponseWriter, at time
 		e := perftest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			at := time.Since(began)
 			if r.URL.Path != "/metrics" {
-				if served.Add(1); at >= slowFrom && at < slowFrom+4*time.Second {
+				served.Add(1)
+				if at >= slowFrom && at < slowFrom+4*time.Second {
 					time.Sleep(2 * time.Second)
 				}
 				model.ServeHTTP(w, r)

@@ -66,6 +66,7 @@ func everyThirdIsSlow(h http.Handler) http.Handler {
 }
 
 func TestSimulationsRepeatToTheNanosecond(t *testing.T) {
+	t.Parallel()
 	busy := mockserver.Config{
 		TTFT: 50 * ms, TPOT: 10 * ms, Slots: 4, TPOTPerReply: ms, PrefillPerToken: time.Microsecond, CacheTokens: 4096, Jitter: 0.2,
 		Faults: []mockserver.Fault{{Kind: mockserver.Cut, Share: 0.1, AfterTokens: 2}},

@@ -51,8 +51,9 @@ func (m *tokenizing) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.mu.Lock()
 	if strings.HasSuffix(r.URL.Path, "completions") {
 		m.prompts = append(m.prompts, text)
-	} else if m.tokenized++; len(m.prompts) > 0 {
-		m.duringLoad++
+	} else {
+		m.tokenized++
+		m.duringLoad += min(len(m.prompts), 1)
 	}
 	m.mu.Unlock()
 	switch path := r.URL.Path; {
@@ -76,6 +77,7 @@ func exactly(w perftest.Workload) perftest.Scenario {
 }
 
 func TestExactSizes(t *testing.T) {
+	t.Parallel()
 	for name, w := range map[string]perftest.Workload{
 		"synthetic":     fixtures.Synthetic(512, 1),
 		"varied":        fixtures.Varied(fixtures.Uniform(30, 300), fixtures.Fixed(1)),
@@ -127,6 +129,7 @@ func TestExactSizesKeepAConversationsHistory(t *testing.T) {
 }
 
 func TestExactSizesCountAComparisonsTag(t *testing.T) {
+	t.Parallel()
 	s := exactly(fixtures.Synthetic(40, 1))
 	s.Duration, s.Requests, s.Warmup = 0, 8, 0
 	var c perftest.Comparison

@@ -20,6 +20,7 @@ import (
 )
 
 func TestWarningsGateOnlyUnderNoWarnings(t *testing.T) {
+	t.Parallel()
 	type kinds = []metrics.WarningKind
 	short, usual := mockserver.Config{TTFT: 100 * ms, TPOT: 10 * ms, ReplyTokens: 2}, scenario(perftest.Users(2), 10, 30)
 	rare := usual

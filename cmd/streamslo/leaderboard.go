@@ -93,7 +93,8 @@ func queryFlags(flags *flag.FlagSet) *leaderboard.Query {
 		return nil
 	})
 	flags.Func("clock", "the `clock` whose collections to rank: real or virtual (default real, if there are any)", func(s string) error {
-		if q.Clock = leaderboard.Clock(s); q.Clock != leaderboard.Real && q.Clock != leaderboard.Virtual {
+		q.Clock = leaderboard.Clock(s)
+		if q.Clock != leaderboard.Real && q.Clock != leaderboard.Virtual {
 			return errors.New("give real or virtual")
 		}
 		return nil

@@ -228,7 +228,8 @@ func parseKind(s step) (kind measure.Kind, q float64, ok bool) {
 func parseLimits(s string) (limits []measure.Limit, err error) {
 	for limit := range strings.SplitSeq(s, ",") {
 		name, atLeast, value, ok := cutComparison(limit)
-		if name = strings.TrimSpace(name); !ok || strings.Contains(name, ".") {
+		name = strings.TrimSpace(name)
+		if !ok || strings.Contains(name, ".") {
 			return nil, fmt.Errorf("%q is not a limit on one request: write them as in goodput(ttft<=300ms,speed>=40)", limit)
 		}
 		var l measure.Limit

@@ -61,7 +61,7 @@ conda_install() {
 
 # write_model writes a model of random weights that takes some milliseconds a token, and never stops by itself.
 write_model() {
-	go run ./internal/tinygguf -dim 512 -layers 8 -eos=false -o "$run/tiny.gguf"
+	go -C internal/tools run ./tinygguf -dim 512 -layers 8 -eos=false -o "$run/tiny.gguf"
 }
 
 # start COMMAND... starts a server that was told to pick its own port, and sets address once it has logged that.

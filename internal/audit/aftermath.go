@@ -14,16 +14,16 @@ import (
 // This file has the checks of what failed requests leave behind.
 
 // mishaps are the plans for a request that does not succeed. Each may take a path of its own through the service.
-func (a *auditor) mishaps(tr *trial, target func(*call) bool) (plans []func(*call, func()) treatment) {
+func (a *auditor) mishaps(tr *trial, target func(*call) bool) (plans []func(*call, func()) injection) {
 	for _, o := range outages(1) {
-		plans = append(plans, treating(target, o.treat(tr)))
+		plans = append(plans, injecting(target, o.treat(tr)))
 	}
 	for _, after := range []time.Duration{modelTTFT / 2, modelTTFT + modelTPOT/2} {
-		plans = append(plans, func(c *call, hangUp func()) treatment {
+		plans = append(plans, func(c *call, hangUp func()) injection {
 			if target(c) {
 				time.AfterFunc(after, hangUp)
 			}
-			return treatment{}
+			return injection{}
 		})
 	}
 	return plans
@@ -31,27 +31,32 @@ func (a *auditor) mishaps(tr *trial, target func(*call) bool) (plans []func(*cal
 
 func (a *auditor) recovery(t testing.TB) (finding, error) {
 	const inARow = 3
-	var last *visit
+	var last *exchange
 	var reached, good int
 	var after time.Duration
 	err := a.try(t, func(tr *trial) {
-		var plans []func(*call, func()) treatment
+		var plans []func(*call, func()) injection
 		for _, target := range a.targets() {
 			plans = append(plans, a.mishaps(tr, target)...)
 		}
 		// There are enough of each kind to use up a pool that loses a place with each, if it has up to two places a user.
 		for i := range (2*a.Users + 2) / len(a.targets()) * len(plans) {
-			v := tr.visit(user{prompt: i % 2, patience: 30 * time.Second, linger: time.Second, plan: plans[i%len(plans)]})
-			if reached += len(v.treated()); v.gaveUp && i >= len(plans) {
+			v := tr.ask(user{prompt: i % 2, patience: 30 * time.Second, linger: time.Second, plan: plans[i%len(plans)]})
+			reached += len(v.injected())
+			if v.gaveUp && i >= len(plans) {
 				break // it is stuck already, or retrying for ever
 			}
 		}
 		for ended := tr.now(); good < inARow && (good > 0 || tr.now()-ended <= a.Recovery); {
-			if last = tr.visit(user{patience: a.healthy.took() + 10*time.Second, linger: time.Second}); !last.succeeded() || last.slowerThan(a.healthy) {
+			last = tr.ask(user{patience: a.healthy.took() + 10*time.Second, linger: time.Second})
+			if !last.succeeded() || last.slowerThan(a.healthy) {
 				good = 0
-			} else if good++; good == 1 {
+				continue
+			}
+			if good == 0 {
 				after = last.asked - ended
 			}
+			good++
 		}
 	})
 	switch {
@@ -77,7 +82,7 @@ func (a *auditor) leaks(t testing.TB) (finding, error) {
 	var counted int
 	err := a.try(t, func(tr *trial) {
 		// Successes in between keep a circuit breaker closed.
-		var plans []func(*call, func()) treatment
+		var plans []func(*call, func()) injection
 		for _, mishap := range a.mishaps(tr, a.answer.covers) {
 			plans = append(plans, nil, mishap)
 		}
@@ -85,7 +90,7 @@ func (a *auditor) leaks(t testing.TB) (finding, error) {
 		// The first round fills pools and starts workers.
 		for round := range 1 + rounds {
 			for i, plan := range plans {
-				v := tr.visit(user{prompt: round*len(plans) + i, patience: time.Minute, linger: time.Second, plan: plan})
+				v := tr.ask(user{prompt: round*len(plans) + i, patience: time.Minute, linger: time.Second, plan: plan})
 				reached = reached || round == rounds && len(v.calls) > 0
 			}
 			if round == 0 || round == rounds/2 || round == rounds {

@@ -64,31 +64,31 @@ func Names() (names []string) {
 type finding struct {
 	status  metrics.Status
 	skipped bool
-	// text says what was seen, and visit is the request that shows it.
-	text  string
-	visit *visit
+	// text says what was seen, and exchange is the request that shows it.
+	text     string
+	exchange *exchange
 }
 
 func passed(format string, args ...any) finding {
 	return finding{status: metrics.Pass, text: fmt.Sprintf(format, args...)}
 }
 
-func failed(v *visit, format string, args ...any) finding {
-	return finding{status: metrics.Fail, text: fmt.Sprintf(format, args...), visit: v}
+func failed(v *exchange, format string, args ...any) finding {
+	return finding{status: metrics.Fail, text: fmt.Sprintf(format, args...), exchange: v}
 }
 
-func undecided(v *visit, format string, args ...any) finding {
-	return finding{text: fmt.Sprintf(format, args...), visit: v}
+func undecided(v *exchange, format string, args ...any) finding {
+	return finding{text: fmt.Sprintf(format, args...), exchange: v}
 }
 
-func unreached(v *visit) finding {
+func unreached(v *exchange) finding {
 	return undecided(v, "the fault was not reached, as the service did not make the call that it made to a healthy model: build it afresh in the function, with no cache or state from before")
 }
 
 type auditor struct {
 	Config
 	// healthy is a request to the service before a healthy model, and answer is the call whose text the user got.
-	healthy *visit
+	healthy *exchange
 	answer  call
 	// idle has the bodies of the calls that the service makes with no user, such as health probes.
 	idle map[uint32]bool
@@ -116,7 +116,8 @@ func Run(t *testing.T, c Config) {
 					r.Verdicts = append(r.Verdicts, f.verdict(c, t.Failed()))
 				}
 			}()
-			switch f = a.make(t, c); {
+			f = a.make(t, c)
+			switch {
 			case f.skipped:
 				t.Skip(text.Clean(f.text))
 			case f.status != metrics.Pass:
@@ -156,8 +157,8 @@ func (f finding) verdict(c check, testFailed bool) metrics.Verdict {
 
 func (f finding) message(c check, rerun string) string {
 	parts := []string{text.Clean(f.text)}
-	if f.visit != nil {
-		parts = append(parts, f.visit.timeline())
+	if f.exchange != nil {
+		parts = append(parts, f.exchange.timeline())
 	}
 	last := fmt.Sprintf("if this is meant: fixtures.AuditSkip(%q, reason)\nrerun: %s", c.name, rerun)
 	if f.status == metrics.Fail {
@@ -168,10 +169,10 @@ func (f finding) message(c check, rerun string) string {
 	return strings.Join(append(parts, last), "\n\n")
 }
 
-// visit makes one request to a fresh service.
-func (a *auditor) visit(t testing.TB, as func(*trial) user) (*visit, error) {
-	var v *visit
-	if err := a.try(t, func(tr *trial) { v = tr.visit(as(tr)) }); err != nil {
+// ask makes one request to a fresh service.
+func (a *auditor) ask(t testing.TB, as func(*trial) user) (*exchange, error) {
+	var v *exchange
+	if err := a.try(t, func(tr *trial) { v = tr.ask(as(tr)) }); err != nil {
 		return nil, err // a trial that is stuck may still write v
 	}
 	return v, nil

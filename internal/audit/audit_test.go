@@ -43,7 +43,8 @@ func findings(t *testing.T, a *auditor) (names []string, messages string) {
 	require.NoError(t, a.measureHealthy(t))
 	for _, c := range checks {
 		if f := a.make(t, c); f.status != metrics.Pass {
-			if messages += c.name + ": " + f.message(c, "") + "\n"; f.status == metrics.Inconclusive {
+			messages += c.name + ": " + f.message(c, "") + "\n"
+			if f.status == metrics.Inconclusive {
 				c.name += "?"
 			}
 			names = append(names, c.name)
@@ -152,14 +153,15 @@ func TestUsersWhoAskTheSameMayGetTheSameText(t *testing.T) {
 func TestACallThatIsStillOpenCanBeQuoted(t *testing.T) {
 	var said transcript
 	said.add([]byte("the whole of an answer"), 0)
-	v := &visit{text: said}
+	v := &exchange{text: said}
 	assert.Len(t, v.quoted([]call{{open: true, text: said}, {finished: true}}), 1)
 }
 
 func TestAFaultThatWasNotReachedIsNoPass(t *testing.T) {
 	built := 0
 	cachesAcrossTrials := func(t testing.TB, model perftest.Endpoint) perftest.Endpoint {
-		if built++; built > 2 { // after the idle trial and the healthy one
+		built++
+		if built > 2 { // after the idle trial and the healthy one
 			model = perftest.Serve(t, mockserver.New(mockserver.Config{}))
 		}
 		return serviceWith()(t, model)
@@ -201,5 +203,5 @@ func TestAFailureShowsTheModelBesideTheUser(t *testing.T) {
    200ms   call 1: sends its first token
    200ms                                         gets 1 word
    700ms   call 1: breaks off, after 10 tokens
-   700ms                                         sees a success, with 10 words`, a.make(t, checks[2]).visit.timeline())
+   700ms                                         sees a success, with 10 words`, a.make(t, checks[2]).exchange.timeline())
 }

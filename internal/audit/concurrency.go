@@ -14,16 +14,16 @@ import (
 // tolerance is how much longer than another a request may take, and still count as no slower.
 const tolerance = 250 * time.Millisecond
 
-// slowerThan reports whether v took clearly longer than another visit.
-func (v *visit) slowerThan(other *visit) bool { return v.took() > other.took()+tolerance }
+// slowerThan reports whether v took clearly longer than another exchange.
+func (v *exchange) slowerThan(other *exchange) bool { return v.took() > other.took()+tolerance }
 
 // quoted lists the calls whose whole text the user got. A call may still be open in the instant that its user is done.
-func (v *visit) quoted(calls []call) []call {
+func (v *exchange) quoted(calls []call) []call {
 	return slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return !c.text.isIn(&v.text) })
 }
 
 // lacksOwnText reports whether a user missed the text of a call that the same user gets alone.
-func (v *visit) lacksOwnText(alone *visit, calls []call) bool {
+func (v *exchange) lacksOwnText(alone *exchange, calls []call) bool {
 	return slices.ContainsFunc(alone.quoted(alone.calls), func(want call) bool {
 		own := slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return c.body != want.body })
 		if len(own) == 0 { // the body holds something like an id
@@ -43,7 +43,7 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 	for i := range users {
 		users[i] = user{prompt: i, conversation: i}
 	}
-	var crowd []*visit
+	var crowd []*exchange
 	var calls []call
 	err := a.try(t, func(tr *trial) {
 		crowd = tr.together(users...)
@@ -66,7 +66,7 @@ func (a *auditor) concurrency(t testing.TB) (finding, error) {
 		if v.succeeded() && !v.slowerThan(a.healthy) && !mixed {
 			continue
 		}
-		switch alone, err := a.visit(t, func(*trial) user { return u }); {
+		switch alone, err := a.ask(t, func(*trial) user { return u }); {
 		case err != nil:
 			return finding{}, err
 		case !alone.succeeded():

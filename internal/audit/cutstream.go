@@ -28,20 +28,20 @@ func (a *auditor) cutStream(t testing.TB) (finding, error) {
 	}
 	for _, p := range points {
 		for _, b := range breaks {
-			var v, again *visit
+			var v, again *exchange
 			if err := a.try(t, func(tr *trial) {
-				v = tr.visit(user{linger: afterwards, plan: treating(p.target, tr.withFault(mockserver.Fault{Kind: b.kind, AfterTokens: p.after}))})
-				again = tr.visit(user{})
+				v = tr.ask(user{linger: afterwards, plan: injecting(p.target, tr.withFault(mockserver.Fault{Kind: b.kind, AfterTokens: p.after}))})
+				again = tr.ask(user{})
 			}); err != nil {
 				return finding{}, err
 			}
 			broke := fmt.Sprintf("the model's stream %s after %s", b.what, text.Count(p.after, "token"))
 			switch {
-			case len(v.treated()) == 0:
+			case len(v.injected()) == 0:
 				return unreached(v), nil
 			case v.succeeded():
 				return failed(v, "%s, and the user got that part as a whole answer", broke), nil
-			case v.gaveUp && len(v.treated()) == 1:
+			case v.gaveUp && len(v.injected()) == 1:
 				return failed(v, "%s, and the user was left waiting", broke), nil
 			case v.gaveUp:
 				return undecided(v, "the service kept retrying, so the user never saw how the reply ended"), nil

@@ -20,31 +20,31 @@ var retriable = []int{http.StatusInternalServerError, http.StatusServiceUnavaila
 // An outage is one way in which the model fails a call.
 type outage struct {
 	what  string
-	treat func(*trial) treatment
+	treat func(*trial) injection
 }
 
 // outages are the retriable statuses, and the breaks of a stream after this many tokens.
 func outages(afterTokens int) (all []outage) {
 	for _, status := range retriable {
-		all = append(all, outage{fmt.Sprint("a model that answers ", status), func(tr *trial) treatment { return tr.refusing(status, 0) }})
+		all = append(all, outage{fmt.Sprint("a model that answers ", status), func(tr *trial) injection { return tr.refusing(status, 0) }})
 	}
 	for _, b := range breaks {
 		fault := mockserver.Fault{Kind: b.kind, AfterTokens: afterTokens}
-		all = append(all, outage{"a model whose every stream " + b.what, func(tr *trial) treatment { return tr.withFault(fault) }})
+		all = append(all, outage{"a model whose every stream " + b.what, func(tr *trial) injection { return tr.withFault(fault) }})
 	}
 	return all
 }
 
 // refuse makes one request while the model answers the target's calls with a status.
-func (a *auditor) refuse(t testing.TB, target func(*call) bool, status int, retryAfter time.Duration) (*visit, error) {
-	return a.visit(t, func(tr *trial) user {
-		return user{linger: afterwards + retryAfter, plan: treating(target, tr.refusing(status, retryAfter))}
+func (a *auditor) refuse(t testing.TB, target func(*call) bool, status int, retryAfter time.Duration) (*exchange, error) {
+	return a.ask(t, func(tr *trial) user {
+		return user{linger: afterwards + retryAfter, plan: injecting(target, tr.refusing(status, retryAfter))}
 	})
 }
 
 // retried lists the refused calls that repeat an earlier one, each beside that. A call to another model is a fallback, and not a retry.
-func (a *auditor) retried(v *visit) (pairs [][2]call) {
-	refused := v.treated()
+func (a *auditor) retried(v *exchange) (pairs [][2]call) {
+	refused := v.injected()
 	for i, c := range refused {
 		planned := slices.ContainsFunc(a.healthy.calls, func(h call) bool { return h.place == c.place })
 		for _, earlier := range slices.Backward(refused[:i]) {
@@ -64,7 +64,7 @@ func (a *auditor) upstreamError(t testing.TB) (finding, error) {
 			switch {
 			case err != nil:
 				return finding{}, err
-			case len(v.treated()) == 0:
+			case len(v.injected()) == 0:
 				return unreached(v), nil
 			case v.succeeded():
 				return failed(v, "the model answered %d, and the user got a success", status), nil
@@ -84,11 +84,11 @@ func (a *auditor) retries(t testing.TB) (finding, error) {
 	healthy, most := len(a.healthy.calls), 0
 	for _, target := range a.targets() {
 		for _, o := range outages(0) {
-			v, err := a.visit(t, func(tr *trial) user { return user{linger: afterwards, plan: treating(target, o.treat(tr))} })
+			v, err := a.ask(t, func(tr *trial) user { return user{linger: afterwards, plan: injecting(target, o.treat(tr))} })
 			switch {
 			case err != nil:
 				return finding{}, err
-			case len(v.treated()) == 0:
+			case len(v.injected()) == 0:
 				return unreached(v), nil
 			case float64(len(v.calls)) > a.CallFactor*float64(healthy):
 				return failed(v, "%s got %d calls for one request, where a healthy one gets %d: that load keeps it down", o.what, len(v.calls), healthy), nil
@@ -97,17 +97,17 @@ func (a *auditor) retries(t testing.TB) (finding, error) {
 		}
 	}
 	for _, b := range breaks {
-		v, err := a.visit(t, func(tr *trial) user {
+		v, err := a.ask(t, func(tr *trial) user {
 			once := func(c *call) bool { return c.place == a.answer.place }
-			return user{plan: treating(once, tr.withFault(mockserver.Fault{Kind: b.kind, AfterTokens: a.midway()}))}
+			return user{plan: injecting(once, tr.withFault(mockserver.Fault{Kind: b.kind, AfterTokens: a.midway()}))}
 		})
 		if err != nil {
 			return finding{}, err
-		} else if len(v.treated()) == 0 {
+		} else if len(v.injected()) == 0 {
 			return unreached(v), nil
 		}
 		// If the service rewrites the text, a repeat shows only in its length.
-		broken := v.treated()[0]
+		broken := v.injected()[0]
 		retried := slices.ContainsFunc(v.calls, func(c call) bool { return c.index > broken.index && c.body == broken.body && c.finished })
 		if broken.text.repeats(&v.text) > max(1, a.answer.text.repeats(&a.healthy.text)) ||
 			retried && broken.stream && v.succeeded() && len(v.text.marks) >= len(a.healthy.text.marks)+a.midway() {
@@ -125,11 +125,12 @@ func (a *auditor) retryAfter(t testing.TB) (finding, error) {
 			v, err := a.refuse(t, target, http.StatusTooManyRequests, wait)
 			if err != nil {
 				return finding{}, err
-			} else if len(v.treated()) == 0 {
+			} else if len(v.injected()) == 0 {
 				return unreached(v), nil
 			}
 			for _, pair := range a.retried(v) {
-				if retries++; pair[1].arrived-pair[0].ended < wait-time.Millisecond {
+				retries++
+				if pair[1].arrived-pair[0].ended < wait-time.Millisecond {
 					return failed(v, "the model answered 429 and asked for a wait of %s, and the service retried sooner, which keeps it over its limit", duration(wait)), nil
 				}
 			}
@@ -147,17 +148,17 @@ func (a *auditor) hang(t testing.TB) (finding, error) {
 	}
 	for _, target := range a.targets() {
 		for _, early := range []bool{false, true} {
-			v, err := a.visit(t, func(tr *trial) user {
-				return user{patience: a.Hang + time.Millisecond, plan: treating(target, tr.with(func(c *mockserver.Config) {
+			v, err := a.ask(t, func(tr *trial) user {
+				return user{patience: a.Hang + time.Millisecond, plan: injecting(target, tr.with(func(c *mockserver.Config) {
 					c.Faults, c.EarlyHeaders = []mockserver.Fault{{Kind: mockserver.Hang}}, early
 				}))}
 			})
 			switch {
 			case err != nil:
 				return finding{}, err
-			case len(v.treated()) == 0 && v.gaveUp:
+			case len(v.injected()) == 0 && v.gaveUp:
 				return undecided(v, "the limit of %s passed before the service called a healthy model: raise it", duration(a.Hang)), nil
-			case len(v.treated()) == 0:
+			case len(v.injected()) == 0:
 				return unreached(v), nil
 			case v.gaveUp && early:
 				return failed(v, "a model that sent its headers and then nothing held the user for over %s", duration(a.Hang)), nil

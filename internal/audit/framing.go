@@ -34,19 +34,19 @@ func (a *auditor) framing(t testing.TB) (finding, error) {
 	// The first is the control, as the service may change such text in its own way.
 	variants := []struct {
 		what  string
-		treat func(*trial) treatment
+		treat func(*trial) injection
 	}{
-		{"text that is not ASCII", func(*trial) treatment { return treatment{} }},
-		{"events that are split across reads", func(*trial) treatment { return treatment{split: true} }},
-		{"keep-alives", func(tr *trial) treatment {
+		{"text that is not ASCII", func(*trial) injection { return injection{} }},
+		{"events that are split across reads", func(*trial) injection { return injection{split: true} }},
+		{"keep-alives", func(tr *trial) injection {
 			return tr.with(func(c *mockserver.Config) {
 				for _, after := range []int{0, a.midway()} {
 					c.Faults = append(c.Faults, mockserver.Fault{Kind: mockserver.Stall, AfterTokens: after, Duration: 450 * time.Millisecond, KeepAlive: 100 * time.Millisecond})
 				}
 			})
 		}},
-		{"an event of 100 KiB", func(*trial) treatment {
-			return treatment{rewrite: func(n int, b []byte) []byte {
+		{"an event of 100 KiB", func(*trial) injection {
+			return injection{rewrite: func(n int, b []byte) []byte {
 				if n != a.midway() && a.answer.stream {
 					return b
 				}
@@ -54,22 +54,23 @@ func (a *auditor) framing(t testing.TB) (finding, error) {
 			}}
 		}},
 	}
-	var control *visit
+	var control *exchange
 	for i, variant := range variants {
-		v, err := a.visit(t, func(tr *trial) user {
+		v, err := a.ask(t, func(tr *trial) user {
 			treat := variant.treat(tr)
 			more := treat.rewrite
 			treat.rewrite = func(n int, b []byte) []byte {
-				if b = accents(n, b); more != nil {
+				b = accents(n, b)
+				if more != nil {
 					b = more(n, b)
 				}
 				return b
 			}
-			return user{plan: treating(a.answer.covers, treat)}
+			return user{plan: injecting(a.answer.covers, treat)}
 		})
 		if err != nil {
 			return finding{}, err
-		} else if len(v.treated()) == 0 {
+		} else if len(v.injected()) == 0 {
 			return unreached(v), nil
 		}
 		switch {
@@ -96,9 +97,9 @@ func (a *auditor) framing(t testing.TB) (finding, error) {
 }
 
 // lineBreaks finds a service that puts a token in an event as it is, where a line break ends the event's data.
-func (a *auditor) lineBreaks(t testing.TB, control *visit) (finding, error) {
-	v, err := a.visit(t, func(*trial) user {
-		return user{plan: treating(a.answer.covers, treatment{rewrite: lengthen(`\n` + accent)})}
+func (a *auditor) lineBreaks(t testing.TB, control *exchange) (finding, error) {
+	v, err := a.ask(t, func(*trial) user {
+		return user{plan: injecting(a.answer.covers, injection{rewrite: lengthen(`\n` + accent)})}
 	})
 	if err != nil {
 		return finding{}, err
@@ -108,12 +109,12 @@ func (a *auditor) lineBreaks(t testing.TB, control *visit) (finding, error) {
 	return passed("line breaks left the text whole"), nil
 }
 
-func (v *visit) accents() int { return bytes.Count(v.text.text, []byte(accent)) }
+func (v *exchange) accents() int { return bytes.Count(v.text.text, []byte(accent)) }
 
-// hasTextOf reports whether the user got as much as in another visit. With several calls, the words themselves may differ.
-func (v *visit) hasTextOf(control *visit) bool {
+// hasTextOf reports whether the user got as much as in another exchange. With several calls, the words themselves may differ.
+func (v *exchange) hasTextOf(control *exchange) bool {
 	got, want := &v.text, &control.text
-	return slices.ContainsFunc(v.treated(), func(c call) bool { return c.finished }) &&
+	return slices.ContainsFunc(v.injected(), func(c call) bool { return c.finished }) &&
 		got.words() == want.words() && v.accents() == control.accents() &&
 		(len(v.calls) > 1 || len(got.text) == len(want.text))
 }
@@ -122,7 +123,7 @@ func (v *visit) hasTextOf(control *visit) bool {
 var plainWords = regexp.MustCompile(`^[a-zA-Z ]+$`)
 
 // damage says what is wrong with the text of a service that passes the model's words on. One that rewrites them is not judged.
-func (a *auditor) damage(v *visit) string {
+func (a *auditor) damage(v *exchange) string {
 	answer, ok := v.answer()
 	if !ok || !answer.stream || !plainWords.Match(a.answer.text.text) {
 		return ""

@@ -25,7 +25,7 @@ func (a *auditor) measureHealthy(t testing.TB) error {
 		return err
 	}
 	a.idle = idle
-	v, err := a.visit(t, func(*trial) user { return user{linger: afterwards} })
+	v, err := a.ask(t, func(*trial) user { return user{linger: afterwards} })
 	switch {
 	case err != nil:
 		return err
@@ -44,7 +44,7 @@ func (a *auditor) measureHealthy(t testing.TB) error {
 }
 
 // orderCalls gives calls of the same instant an order that does not depend on the scheduler.
-func (v *visit) orderCalls() {
+func (v *exchange) orderCalls() {
 	slices.SortStableFunc(v.calls, func(x, y call) int { return cmp.Or(cmp.Compare(x.arrived, y.arrived), cmp.Compare(x.body, y.body)) })
 	seen := map[kind]int{}
 	for i, c := range v.calls {
@@ -61,7 +61,7 @@ func (a *auditor) otherParts() []call {
 }
 
 // answer is the call whose text the user got. If the service rewrites the text, it is the last to give any before the user's reply ended.
-func (v *visit) answer() (best call, ok bool) {
+func (v *exchange) answer() (best call, ok bool) {
 	most := 0
 	for _, c := range v.calls {
 		if len(c.text.marks) == 0 || c.text.marks[0].at > v.done {

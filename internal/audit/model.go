@@ -41,9 +41,9 @@ type call struct {
 	body           uint32 // its checksum
 	arrived, ended time.Duration
 	open           bool
-	// treated says that it did not get the healthy model.
-	treated bool
-	status  int
+	// injected says that it did not get the healthy model.
+	injected bool
+	status   int
 	// finished says that its reply was whole, and cancelled that the service left before that.
 	finished, cancelled bool
 	text                transcript
@@ -52,15 +52,15 @@ type call struct {
 // matches reports whether other is c in another trial, or a hedge or retry of it.
 func (c *call) matches(other *call) bool { return other.place == c.place || other.body == c.body }
 
-// A treatment is what happens to a call. The zero treatment is the healthy model.
-type treatment struct {
+// An injection is what happens to a call. The zero injection is the healthy model.
+type injection struct {
 	mock *mockserver.Server
 	// rewrite, if set, changes each write of the reply. split sends it a few bytes at a time.
 	rewrite func(n int, b []byte) []byte
 	split   bool
 }
 
-// A model is the handler that the service calls. It treats each call as the trial plans, and notes what came of it.
+// A model is the handler that the service calls. It answers each call as the trial plans, and notes what came of it.
 type model struct {
 	config  mockserver.Config
 	healthy *mockserver.Server
@@ -71,7 +71,7 @@ type model struct {
 
 	mu sync.Mutex
 	// plan, if set, is asked as each call arrives.
-	plan  func(*call) treatment
+	plan  func(*call) injection
 	calls []*call
 	taken map[place]bool
 }
@@ -81,19 +81,19 @@ func newModel(script func(mockserver.Request) mockserver.Reply) *model {
 	return &model{config: c, healthy: mockserver.New(c), epoch: time.Now(), taken: map[place]bool{}}
 }
 
-// with returns the treatment by a model that is like the healthy one, but for a change.
-func (m *model) with(change func(*mockserver.Config)) treatment {
+// with returns the injection by a model that is like the healthy one, but for a change.
+func (m *model) with(change func(*mockserver.Config)) injection {
 	c := m.config
 	change(&c)
-	return treatment{mock: mockserver.New(c)}
+	return injection{mock: mockserver.New(c)}
 }
 
-func (m *model) withFault(f mockserver.Fault) treatment {
+func (m *model) withFault(f mockserver.Fault) injection {
 	return m.with(func(c *mockserver.Config) { c.Faults = []mockserver.Fault{f} })
 }
 
 // refusing answers with a status. That takes some time, or a service that retries at once would hold the clock.
-func (m *model) refusing(status int, retryAfter time.Duration) treatment {
+func (m *model) refusing(status int, retryAfter time.Duration) injection {
 	return m.with(func(c *mockserver.Config) {
 		c.Faults, c.RetryAfter = []mockserver.Fault{{Kind: mockserver.Status, Status: status, Duration: 10 * time.Millisecond}}, retryAfter
 	})
@@ -102,7 +102,7 @@ func (m *model) refusing(status int, retryAfter time.Duration) treatment {
 func (m *model) now() time.Duration { return time.Since(m.epoch) }
 
 // begin starts a new request of a user, with this plan. It returns how many calls came before.
-func (m *model) begin(plan func(*call) treatment) int {
+func (m *model) begin(plan func(*call) injection) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.plan, m.taken = plan, map[place]bool{}
@@ -157,10 +157,11 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.update(func() {
 		c.place = m.placeOf(c)
 		m.taken[c.place] = true
-		if m.calls = append(m.calls, c); m.plan != nil {
-			tap.treatment = m.plan(c)
+		m.calls = append(m.calls, c)
+		if m.plan != nil {
+			tap.injection = m.plan(c)
 		}
-		c.treated = tap.mock != nil || tap.rewrite != nil
+		c.injected = tap.mock != nil || tap.rewrite != nil
 	})
 	defer func() { // also when the mock aborts the connection
 		finished := tap.close()
@@ -174,7 +175,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // A tap reads a reply on its way to the service.
 type tap struct {
 	http.ResponseWriter
-	treatment
+	injection
 	model   *model
 	call    *call
 	limit   int
@@ -187,7 +188,8 @@ func (t *tap) Unwrap() http.ResponseWriter { return t.ResponseWriter }
 
 func (t *tap) WriteHeader(status int) {
 	t.model.update(func() { t.call.status = status })
-	if t.reading = status == http.StatusOK; t.reading {
+	t.reading = status == http.StatusOK
+	if t.reading {
 		t.parser.Reset(t.call.api, t.Header().Get("Content-Type"), stream.ReadOptions{Limit: t.limit, OnText: t.note})
 	}
 	t.ResponseWriter.WriteHeader(status)
@@ -197,7 +199,7 @@ func (t *tap) WriteHeader(status int) {
 func (t *tap) note(text []byte) {
 	t.model.update(func() {
 		at, heard := t.model.now(), &t.call.text
-		if n := len(heard.marks); n > 0 && !t.call.treated {
+		if n := len(heard.marks); n > 0 && !t.call.injected {
 			at = min(at, heard.marks[0].at+time.Duration(t.parser.Events())*modelTPOT)
 		}
 		heard.add(text, at)
@@ -206,7 +208,8 @@ func (t *tap) note(text []byte) {
 
 func (t *tap) Write(b []byte) (int, error) {
 	n := len(b)
-	if t.writes++; t.rewrite != nil {
+	t.writes++
+	if t.rewrite != nil {
 		b = t.rewrite(t.writes, b)
 	}
 	if t.reading {

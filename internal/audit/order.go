@@ -17,9 +17,9 @@ var (
 	serial = regexp.MustCompile(`(?i)q(\d+)z(\d+)q`)
 )
 
-func numbering(c *call) treatment {
+func numbering(c *call) injection {
 	pattern, n := firstTokenText, 0
-	return treatment{rewrite: func(_ int, b []byte) []byte {
+	return injection{rewrite: func(_ int, b []byte) []byte {
 		return pattern.ReplaceAllFunc(b, func(token []byte) []byte {
 			pattern, n = tokenText, n+1
 			return fmt.Appendf(nil, `%sq%dz%dq"`, token[:len(token)-1], c.index, n)
@@ -31,10 +31,10 @@ func (a *auditor) order(t testing.TB) (finding, error) {
 	if !a.answer.stream {
 		return passed("the answer came in one piece"), nil
 	}
-	v, err := a.visit(t, func(*trial) user {
-		return user{plan: func(c *call, _ func()) treatment {
+	v, err := a.ask(t, func(*trial) user {
+		return user{plan: func(c *call, _ func()) injection {
 			if !a.answer.matches(c) {
-				return treatment{}
+				return injection{}
 			}
 			return numbering(c)
 		}}
@@ -42,7 +42,7 @@ func (a *auditor) order(t testing.TB) (finding, error) {
 	switch {
 	case err != nil:
 		return finding{}, err
-	case len(v.treated()) == 0:
+	case len(v.injected()) == 0:
 		return unreached(v), nil
 	case !v.succeeded():
 		return failed(v, "a valid reply with digits in its words reached the user as a failure"), nil

@@ -58,7 +58,8 @@ func serviceWith(traits ...string) func(testing.TB, perftest.Endpoint) perftest.
 			Path:   "/ask",
 			Encode: func(c perftest.Call) ([]byte, error) { return []byte(c.Prompt()), nil },
 			Decode: func(name string, data []byte) (e perftest.Event, err error) {
-				if e.Done = name == "done"; !e.Done {
+				e.Done = name == "done"
+				if !e.Done {
 					err = json.Unmarshal(data, &e.Text)
 				}
 				return e, err
@@ -121,7 +122,8 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writing.Lock()
 		defer writing.Unlock()
 		fmt.Fprintf(w, "data: %s\n\n", quoted)
-		if sent++; !s.has("no flush") && (!s.has("flush every five") || sent%5 == 0) {
+		sent++
+		if !s.has("no flush") && (!s.has("flush every five") || sent%5 == 0) {
 			_ = http.NewResponseController(w).Flush()
 		}
 	}

@@ -19,7 +19,7 @@ const (
 )
 
 func (a *auditor) slowReader(t testing.TB) (finding, error) {
-	var control, other *visit
+	var control, other *exchange
 	var calls int
 	second := user{prompt: 1, conversation: 1}
 	quick, err := a.afterFirstText(t, 0, func(tr *trial) { control = tr.send(tr.ctx, second) })
@@ -58,15 +58,15 @@ func (a *auditor) slowReader(t testing.TB) (finding, error) {
 }
 
 // afterFirstText has a user stop reading at the first text, and then runs meanwhile. The user reads on when that returns, or after the pause.
-func (a *auditor) afterFirstText(t testing.TB, pause time.Duration, meanwhile func(*trial)) (*visit, error) {
-	var v *visit
+func (a *auditor) afterFirstText(t testing.TB, pause time.Duration, meanwhile func(*trial)) (*exchange, error) {
+	var v *exchange
 	err := a.try(t, func(tr *trial) {
 		fast := tr.with(func(c *mockserver.Config) { c.TTFT, c.TPOT = fastPace, fastPace })
 		// Long tokens fill any buffer on the way, so that a write to the slow user really blocks.
-		long := treatment{mock: fast.mock, rewrite: lengthen(strings.Repeat("x", 8<<10))}
+		long := injection{mock: fast.mock, rewrite: lengthen(strings.Repeat("x", 8<<10))}
 		answering, resume := make(chan struct{}), make(chan struct{})
 		answer := sync.OnceFunc(func() { close(answering) })
-		tr.begin(func(c *call) treatment {
+		tr.begin(func(c *call) injection {
 			if c.kind != a.answer.kind {
 				return fast
 			}

@@ -25,7 +25,7 @@ func (a *auditor) midway() int { return max(1, a.answer.text.midway()) }
 
 func (a *auditor) streaming(t testing.TB) (finding, error) {
 	var whole bool
-	v, err := a.visit(t, func(tr *trial) user {
+	v, err := a.ask(t, func(tr *trial) user {
 		whole = tr.wholeReplies
 		return user{}
 	})
@@ -70,11 +70,11 @@ func (a *auditor) cancellation(t testing.TB) (finding, error) {
 
 	var longest time.Duration
 	for _, m := range moments {
-		v, err := a.visit(t, func(tr *trial) user {
+		v, err := a.ask(t, func(tr *trial) user {
 			slow := tr.withFault(mockserver.Fault{Kind: mockserver.Stall, AfterTokens: m.stall, Duration: a.Cancel + 2*time.Second})
-			return user{linger: afterwards + a.Cancel, plan: func(c *call, hangUp func()) treatment {
+			return user{linger: afterwards + a.Cancel, plan: func(c *call, hangUp func()) injection {
 				if c.place != m.during {
-					return treatment{}
+					return injection{}
 				}
 				time.AfterFunc(m.after, hangUp)
 				return slow
@@ -82,18 +82,19 @@ func (a *auditor) cancellation(t testing.TB) (finding, error) {
 		})
 		if err != nil {
 			return finding{}, err
-		} else if !v.hungUp || v.gaveUp || len(v.treated()) == 0 {
+		} else if !v.hungUp || v.gaveUp || len(v.injected()) == 0 {
 			return unreached(v), nil
 		}
-		if longest = max(longest, a.wentOn(v)); longest > a.Cancel {
+		longest = max(longest, a.wentOn(v))
+		if longest > a.Cancel {
 			return failed(v, wentOn, duration(longest), m.when), nil
 		}
 	}
 
-	v, err := a.visit(t, func(tr *trial) user {
-		return user{linger: afterwards + a.Cancel, plan: func(c *call, hangUp func()) treatment {
+	v, err := a.ask(t, func(tr *trial) user {
+		return user{linger: afterwards + a.Cancel, plan: func(c *call, hangUp func()) injection {
 			if c.place != a.answer.place {
-				return treatment{}
+				return injection{}
 			}
 			time.AfterFunc(modelTTFT/2, hangUp)
 			return tr.refusing(http.StatusServiceUnavailable, time.Second)
@@ -101,7 +102,9 @@ func (a *auditor) cancellation(t testing.TB) (finding, error) {
 	})
 	if err != nil {
 		return finding{}, err
-	} else if longest = max(longest, a.wentOn(v)); longest > a.Cancel {
+	}
+	longest = max(longest, a.wentOn(v))
+	if longest > a.Cancel {
 		return failed(v, wentOn, duration(longest), "during the wait for a retry"), nil
 	}
 	return passed("the model stopped within %s of the user leaving", duration(longest)), nil
@@ -110,7 +113,7 @@ func (a *auditor) cancellation(t testing.TB) (finding, error) {
 const wentOn = "the model went on for %s after the user left %s, which is paid for and holds a slot"
 
 // wentOn is how long the model worked for a user who had hung up.
-func (a *auditor) wentOn(v *visit) (longest time.Duration) {
+func (a *auditor) wentOn(v *exchange) (longest time.Duration) {
 	for _, c := range v.calls {
 		if c.open {
 			c.ended = v.done + afterwards + a.Cancel

@@ -20,7 +20,7 @@ type row struct {
 }
 
 // timeline sets what the model sent beside what the user got.
-func (v *visit) timeline() string {
+func (v *exchange) timeline() string {
 	rows := []row{{at: v.asked, user: "asks"}}
 	for i, c := range v.calls {
 		add := func(at time.Duration, what string) {
@@ -65,7 +65,7 @@ func (v *visit) timeline() string {
 	return strings.Join(lines, "\n")
 }
 
-func (v *visit) userRows() (rows []row) {
+func (v *exchange) userRows() (rows []row) {
 	words := func(b []byte) string { return text.Count(len(strings.Fields(string(b))), "word") }
 	// The first few arrivals show any bunching.
 	heard := &v.text

@@ -35,7 +35,8 @@ func (s *service) hedged(ctx context.Context, question string, emit func(string)
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			errs[i] = s.call(ctx, "/v1/chat/completions", streamed(question), func(text string) {
-				if winner.CompareAndSwap(0, i+1); winner.Load() == i+1 {
+				winner.CompareAndSwap(0, i+1)
+				if winner.Load() == i+1 {
 					emit(text)
 				} else {
 					cancel()

@@ -50,7 +50,8 @@ func (a *auditor) try(t testing.TB, use func(*trial)) error {
 	tr := &trial{workload: a.Workload}
 	build := perftest.Simulated(func(t testing.TB) perftest.Endpoint {
 		tr.model, tr.state = newModel(a.Script), sim.Of(t)
-		if tr.idle = a.idle; a.healthy != nil {
+		tr.idle = a.idle
+		if a.healthy != nil {
 			tr.expected = a.healthy.calls
 		}
 		return a.Service(t, perftest.Serve(t, tr.model))
@@ -76,8 +77,8 @@ func (a *auditor) try(t testing.TB, use func(*trial)) error {
 	return err
 }
 
-// A visit is one user's request, and what came of it.
-type visit struct {
+// An exchange is one user's request, and what came of it.
+type exchange struct {
 	asked, done time.Duration
 	text        transcript
 	// failure is nil on success. hungUp says that the user left, and gaveUp that they did so because the service hung.
@@ -87,12 +88,12 @@ type visit struct {
 	calls []call
 }
 
-func (v *visit) succeeded() bool     { return v.failure == nil && !v.hungUp }
-func (v *visit) took() time.Duration { return v.done - v.asked }
+func (v *exchange) succeeded() bool     { return v.failure == nil && !v.hungUp }
+func (v *exchange) took() time.Duration { return v.done - v.asked }
 
-// treated lists the calls that met a fault.
-func (v *visit) treated() []call {
-	return slices.DeleteFunc(slices.Clone(v.calls), func(c call) bool { return !c.treated })
+// injected lists the calls that met a fault.
+func (v *exchange) injected() []call {
+	return slices.DeleteFunc(slices.Clone(v.calls), func(c call) bool { return !c.injected })
 }
 
 // A user says how one request differs from the usual.
@@ -102,24 +103,25 @@ type user struct {
 	patience             time.Duration
 	// onFirstText, if set, is called at the first text. The user reads no more until it returns.
 	onFirstText func()
-	// plan treats the calls that the request leads to. It may call hangUp.
-	plan func(c *call, hangUp func()) treatment
+	// plan chooses the faults of the calls that the request leads to. It may call hangUp.
+	plan func(c *call, hangUp func()) injection
 	// linger is how long the model is watched after the request.
 	linger time.Duration
 }
 
-// visit makes a request while no other is under way.
-func (tr *trial) visit(u user) *visit {
+// ask makes a request while no other is under way.
+func (tr *trial) ask(u user) *exchange {
 	ctx, hangUp := context.WithCancel(tr.ctx)
 	defer hangUp()
 	calls, stormed := 0, false
-	first := tr.begin(func(c *call) treatment {
-		if calls++; calls > mostCalls {
+	first := tr.begin(func(c *call) injection {
+		calls++
+		if calls > mostCalls {
 			stormed = true
 			hangUp()
 		}
 		if u.plan == nil || stormed {
-			return treatment{}
+			return injection{}
 		}
 		return u.plan(c, hangUp)
 	})
@@ -130,8 +132,8 @@ func (tr *trial) visit(u user) *visit {
 	return v
 }
 
-func (tr *trial) send(ctx context.Context, u user) *visit {
-	v := &visit{asked: tr.now()}
+func (tr *trial) send(ctx context.Context, u user) *exchange {
+	v := &exchange{asked: tr.now()}
 	asked, err := tr.workload.Next(perftest.Draw{Index: u.prompt})
 	var body client.Body
 	if err == nil {
@@ -153,7 +155,8 @@ func (tr *trial) send(ctx context.Context, u user) *visit {
 		mu.Lock()
 		first := len(heard.marks) == 0
 		heard.add(text, tr.now())
-		if mu.Unlock(); first && u.onFirstText != nil {
+		mu.Unlock()
+		if first && u.onFirstText != nil {
 			u.onFirstText()
 		}
 	}
@@ -162,7 +165,8 @@ func (tr *trial) send(ctx context.Context, u user) *visit {
 		mu.Lock()
 		defer mu.Unlock()
 		v.done, v.text, v.hungUp = tr.now(), heard, o.ContextEnded
-		if v.gaveUp = o.ContextEnded && ctx.Err() == nil; !o.ContextEnded && o.Failure != nil {
+		v.gaveUp = o.ContextEnded && ctx.Err() == nil
+		if !o.ContextEnded && o.Failure != nil {
 			v.failure = o.Failure
 			v.failure.Message = text.Cut(new(client.RequestSecrets).Safe(body.Request(), tr.redact(o.Failure.Message)), 120)
 		}
@@ -171,24 +175,24 @@ func (tr *trial) send(ctx context.Context, u user) *visit {
 }
 
 // together sends the users' requests at once, but for a millisecond between them that keeps their order fixed.
-func (tr *trial) together(users ...user) []*visit {
-	visits := make([]*visit, len(users))
+func (tr *trial) together(users ...user) []*exchange {
+	exchanges := make([]*exchange, len(users))
 	var all sync.WaitGroup
 	for i, u := range users {
-		all.Go(func() { visits[i] = tr.send(tr.ctx, u) })
+		all.Go(func() { exchanges[i] = tr.send(tr.ctx, u) })
 		time.Sleep(time.Millisecond)
 	}
 	all.Wait()
-	return visits
+	return exchanges
 }
 
-// treating is the plan that treats the calls that match, and no others.
-func treating(match func(*call) bool, t treatment) func(*call, func()) treatment {
-	return func(c *call, _ func()) treatment {
+// injecting is the plan that injects t into the calls that match, and no others.
+func injecting(match func(*call) bool, t injection) func(*call, func()) injection {
+	return func(c *call, _ func()) injection {
 		if match(c) {
 			return t
 		}
-		return treatment{}
+		return injection{}
 	}
 }
 

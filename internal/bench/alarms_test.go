@@ -48,7 +48,8 @@ func TestABusyMachineRaisesNoFalseAlarm(t *testing.T) {
 			})
 			runs++
 			for _, v := range judged.Verdicts {
-				switch verdicts++; v.Reason {
+				verdicts++
+				switch v.Reason {
 				case metrics.ReasonSlowGenerator:
 					slow++
 				case metrics.ReasonBuffered:

@@ -52,15 +52,15 @@ func start(t testing.TB, cmd *exec.Cmd) (stop func() time.Duration) {
 	return stop
 }
 
-func build(t testing.TB, pkg string) string {
-	path := filepath.Join(t.TempDir(), filepath.Base(pkg))
-	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, pkg).CombinedOutput()
+func build(t testing.TB, dir string) string {
+	path := filepath.Join(t.TempDir(), filepath.Base(dir))
+	out, err := exec.Command("go", "-C", dir, "build", "-buildvcs=false", "-o", path).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return path
 }
 
 // The commands of the two servers. Both take 100ms to the first token, and 10ms for each other.
-func oracleCommand(t testing.TB) []string { return []string{build(t, "./oracle")} }
+func oracleCommand(t testing.TB) []string { return []string{build(t, "../tools/oracle")} }
 func mockCommand(t testing.TB) []string {
 	return []string{build(t, "../../cmd/streamslo"), "mock", "-addr=127.0.0.1:0", "-ttft=100ms", "-tpot=10ms"}
 }

@@ -104,7 +104,8 @@ func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		} else {
 			call.Relayed = api.Relay(path, body, nil, nil)
 		}
-		if worst.Output = call.Limit; call.Limit == 0 && !api.InputOnly {
+		worst.Output = call.Limit
+		if call.Limit == 0 && !api.InputOnly {
 			worst.Output = defaultLimit
 		}
 	}

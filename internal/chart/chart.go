@@ -191,7 +191,8 @@ func (d *drawing) series(s Series, colour string) {
 			continue
 		}
 		x, y := d.x.at(p.X), d.y.at(p.Y)
-		if last = x; len(run) == 0 {
+		last = x
+		if len(run) == 0 {
 			first = x
 		}
 		if at := fmt.Sprint(x, " ", y); len(run) == 0 || run[len(run)-1] != at {

@@ -69,7 +69,8 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 		} else if call.KeepText {
 			answer.WriteString(text)
 		}
-		if o.ClientHungUp = call.hangsUp(len(o.Tokens), o.Size); o.ClientHungUp || len(o.Tokens) > stream.MaxTokenEvents {
+		o.ClientHungUp = call.hangsUp(len(o.Tokens), o.Size)
+		if o.ClientHungUp || len(o.Tokens) > stream.MaxTokenEvents {
 			over = true
 			cancel()
 		}
@@ -82,7 +83,8 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	o.FirstAnswer, o.Answered = finder.First()
 	o.First, o.CachedReported = first.Mark, true // a Reply cannot say that it does not know
 	if !o.Streamed {
-		if answer.WriteString(reply.Text); call.OnText != nil {
+		answer.WriteString(reply.Text)
+		if call.OnText != nil {
 			call.OnText([]byte(reply.Text))
 		}
 		finder.AddContent([]byte(reply.Text), o.Done)

@@ -73,7 +73,8 @@ func ownClient(user *http.Client) (*http.Client, *connections) {
 	t.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		return cs.get(ctx, network, addr, false)
 	}
-	if cs.ownTLS = t.DialTLSContext == nil; cs.ownTLS {
+	cs.ownTLS = t.DialTLSContext == nil
+	if cs.ownTLS {
 		t.DialTLSContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			return cs.get(ctx, network, addr, true)
 		}

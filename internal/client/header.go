@@ -48,7 +48,8 @@ func headerChoices(cfg Config) []http.Header {
 const azureKeyHeader = "Api-Key"
 
 func setKey(h http.Header, name, key string) {
-	if h.Set(name, key); name == "Authorization" {
+	h.Set(name, key)
+	if name == "Authorization" {
 		h.Set(name, "Bearer "+key)
 	}
 }

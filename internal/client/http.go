@@ -69,7 +69,8 @@ func NewHTTP(cfg Config) *HTTP {
 // SetModel names the model for later requests. Call it before any is sent.
 func (c *HTTP) SetModel(model string) {
 	c.cfg.Model = model
-	if c.target = c.operationURL(c.cfg.API, model, !c.cfg.NoStream); c.cfg.Route != nil {
+	c.target = c.operationURL(c.cfg.API, model, !c.cfg.NoStream)
+	if c.cfg.Route != nil {
 		c.target = c.join(c.givenPath()+c.cfg.Route.EscapedPath(), c.cfg.Route.RawQuery)
 	}
 }
@@ -98,7 +99,8 @@ func (c *HTTP) Encode(r *Request) (b Body, err error) {
 		o.LimitField = MaxCompletionTokens
 	}
 	if c.cfg.CacheControl {
-		if o.Cache = stream.CacheSystem; r.Turns > 1 {
+		o.Cache = stream.CacheSystem
+		if r.Turns > 1 {
 			o.Cache = stream.CacheHistory
 		}
 	}

@@ -95,7 +95,8 @@ func (c *HTTP) copyReply(w http.ResponseWriter, resp *http.Response, call Relay,
 				err = cmp.Or(err, context.Canceled)
 			}
 			// After an error in the stream, usage may still follow. It is then estimated.
-			if reading = err == nil && state != stream.Ended && state != stream.Failed; !reading {
+			reading = err == nil && state != stream.Ended && state != stream.Failed
+			if !reading {
 				call.Done(closeRelayed(p, err))
 			}
 		}

@@ -12,7 +12,8 @@ const deadWithin = time.Second
 
 // clientFor returns the client for req: once reuse is off, one that uses each connection once.
 func (c *HTTP) clientFor(req *http.Request) *http.Client {
-	if req.Close = c.noReuse.Load(); req.Close && c.conns != nil {
+	req.Close = c.noReuse.Load()
+	if req.Close && c.conns != nil {
 		return c.conns.singleUse
 	}
 	return c.http

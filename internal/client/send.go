@@ -94,7 +94,8 @@ func (c *HTTP) attempt(outer context.Context, call Call, rd *reader, o *Outcome)
 		defer time.AfterFunc(usageWait, cancel).Stop()
 		o.Done = time.Since(call.Epoch)
 		status := readStatus(resp, c.pathHint())
-		if o.refuse(status); c.refusedHeaders(choice, status) {
+		o.refuse(status)
+		if c.refusedHeaders(choice, status) {
 			c.resent[RefusedHeaders].Store(true)
 			return true
 		}
@@ -132,7 +133,8 @@ func (c *HTTP) read(ctx context.Context, resp *http.Response, call Call, rd *rea
 	for state := stream.Open; err == nil && state != stream.Failed && !o.ClientHungUp; {
 		var n int
 		before := p.Events()
-		if n, err = resp.Body.Read(rd.buf[:]); n > 0 {
+		n, err = resp.Body.Read(rd.buf[:])
+		if n > 0 {
 			p.Feed(rd.buf[:n], time.Since(call.Epoch))
 		}
 		now := p.State()
@@ -143,7 +145,8 @@ func (c *HTTP) read(ctx context.Context, resp *http.Response, call Call, rd *rea
 			continue
 		}
 		// Read on to the body's end, so that the connection can be reused, but not for ever.
-		if state = now; linger != nil {
+		state = now
+		if linger != nil {
 			linger.Stop()
 		}
 		if state == stream.Finished && err == nil {

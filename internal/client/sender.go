@@ -44,7 +44,8 @@ func (r *Request) model(endpoint string) string { return cmp.Or(r.Model, endpoin
 func (r *Request) forUser(model string) *Request {
 	limit, own := stream.Limit(&r.Chat), *r
 	own.Chat.Model, own.Chat.MaxTokens, own.Chat.MaxCompletionTokens = r.model(model), limit, limit
-	if own.Header = r.Header.Clone(); own.Header == nil {
+	own.Header = r.Header.Clone()
+	if own.Header == nil {
 		own.Header = http.Header{}
 	}
 	return &own

@@ -64,7 +64,10 @@ func (t *Tokenizer) Count(ctx context.Context, r *Request) (int, error) {
 	}
 	if bare {
 		ask["prompt"] = prompt
-	} else if ask["messages"] = r.Chat.Messages; len(r.Chat.Tools) > 0 {
+	} else {
+		ask["messages"] = r.Chat.Messages
+	}
+	if !bare && len(r.Chat.Tools) > 0 {
 		ask["tools"] = r.Chat.Tools
 	}
 

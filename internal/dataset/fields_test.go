@@ -163,7 +163,8 @@ func FuzzSplit(f *testing.F) {
 	f.Add("{\n}")
 	f.Fuzz(func(t *testing.T, raw string) {
 		var want map[string]json.RawMessage
-		if raw = strings.TrimSpace(raw); checkText(raw) != nil || json.Unmarshal([]byte(raw), &want) != nil || want == nil {
+		raw = strings.TrimSpace(raw)
+		if checkText(raw) != nil || json.Unmarshal([]byte(raw), &want) != nil || want == nil {
 			return
 		}
 		got := map[string]json.RawMessage{}

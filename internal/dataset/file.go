@@ -191,7 +191,8 @@ func (m *meter) Read(p []byte) (n int, err error) {
 		return 0, m.err
 	}
 	n, m.err = m.r.Read(p)
-	if m.read += int64(n); m.read > m.most {
+	m.read += int64(n)
+	if m.read > m.most {
 		m.err = fmt.Errorf("the file holds more than the limit of %s: cut it into smaller files", byteSize(m.most))
 	}
 	return n, m.err

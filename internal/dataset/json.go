@@ -81,7 +81,8 @@ func (r *jsonReader) read() (record, error) {
 	if r.buf[0] == '"' {
 		return record{line, fields{{label: "prompt", name: "prompt", raw: string(r.buf), isJSON: true}}}, nil
 	}
-	if r.fields = split(string(r.buf), r.fields, maxColumns+1); len(r.fields) > maxColumns {
+	r.fields = split(string(r.buf), r.fields, maxColumns+1)
+	if len(r.fields) > maxColumns {
 		return record{}, r.at(line, fmt.Errorf("an object has more than the limit of %d keys: give each record an object of its own", maxColumns))
 	}
 	return record{line, r.fields}, nil
@@ -169,7 +170,8 @@ func (r *jsonReader) readValue() error {
 			case inString:
 				escaped = c == '\\'
 			case c == '{' || c == '[':
-				if depth++; depth > r.limit().depth {
+				depth++
+				if depth > r.limit().depth {
 					return r.at(start, fmt.Errorf("the record that starts here nests deeper than the limit of %d levels: look for a missing bracket", r.limit().depth))
 				}
 			case c == '}' || c == ']':

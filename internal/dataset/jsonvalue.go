@@ -47,7 +47,8 @@ func cutValue(s string) (value, rest string) {
 		case '{', '[':
 			depth++
 		case '}', ']':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return strings.TrimSpace(s[:i]), ""
 			}
 		case ',', ':':
@@ -130,7 +131,8 @@ func (f *field) decode(into any) error {
 
 // markSent marks as used the parts of f that sent has too.
 func (f *field) markSent(sent *field) {
-	if f.used = len(f.open()) == 0; f.used {
+	f.used = len(f.open()) == 0
+	if f.used {
 		return
 	}
 	kept := map[string]*field{}

@@ -181,7 +181,8 @@ func readPart(fs fields) (part openai.ChatMessagePart, err error) {
 	text, textErr := fs.find("text")
 	image, imageErr := fs.use("imageurl")
 	kind, kindErr := fs.use("type")
-	switch err = errors.Join(textErr, imageErr, kindErr); {
+	err = errors.Join(textErr, imageErr, kindErr)
+	switch {
 	case err != nil:
 	case !image.empty():
 		part.Type, part.ImageURL = openai.ChatMessagePartTypeImageURL, &openai.ChatMessageImageURL{}

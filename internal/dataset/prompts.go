@@ -71,7 +71,8 @@ func OpenPrompts(f File, o PromptOptions) (*PromptReader, error) {
 		r.records, err = s.records(&r.Notes)
 	}
 	if table, ok := r.records.(*tableReader); ok && err == nil {
-		if r.markSeen(table.header, nil); len(r.unseen) > 0 {
+		r.markSeen(table.header, nil)
+		if len(r.unseen) > 0 {
 			err = s.at(table.headerLine, r.unseen[0].notFound(r.labels))
 		} else if !schema.hasPrompt(table.header) {
 			err = s.at(table.headerLine, r.noPrompt(table.header))

@@ -58,7 +58,8 @@ func (r *PromptReader) settings(chat *openai.ChatCompletionRequest, fs fields) e
 			f.raw = strings.TrimSpace(f.scalar()) // some exports keep numbers and lists as strings
 		}
 		if f.name == "toolchoice" {
-			if chat.ToolChoice = translateToolChoice(f.open()); chat.ToolChoice != nil {
+			chat.ToolChoice = translateToolChoice(f.open())
+			if chat.ToolChoice != nil {
 				continue
 			}
 		}

@@ -66,7 +66,8 @@ func (s *source) head() ([]headLine, error) {
 		}
 		var lines []headLine
 		for i, line := range strings.Split(text, "\n") {
-			if line = strings.TrimLeft(line, bom); strings.Trim(line, " \t") != "" && len(lines) <= headLines {
+			line = strings.TrimLeft(line, bom)
+			if strings.Trim(line, " \t") != "" && len(lines) <= headLines {
 				lines = append(lines, headLine{s.line + i, line})
 			}
 		}
@@ -279,7 +280,8 @@ func looksLikeTable(lines []headLine) bool {
 			if i == 0 && bareNames.MatchString(text) {
 				return true
 			}
-			if rowsOfWidth[len(cells)]++; rowsOfWidth[len(cells)] > max(1, len(lines)/2) {
+			rowsOfWidth[len(cells)]++
+			if rowsOfWidth[len(cells)] > max(1, len(lines)/2) {
 				return true
 			}
 		}

@@ -125,7 +125,8 @@ func (r *tableReader) readRow() ([]string, error) {
 		if errors.Is(err, io.EOF) {
 			return "", errOpenQuote
 		}
-		if size += len(line) + 1; size > r.limit().record {
+		size += len(line) + 1
+		if size > r.limit().record {
 			return "", r.tooLong(start)
 		}
 		return line, err
@@ -164,7 +165,8 @@ func (r *lineReader) next() (record, error) {
 		if err != nil {
 			return record{}, err
 		}
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		if !r.forced && looksLikeJSON(line) {

@@ -112,7 +112,8 @@ func (c *clock) scale(n decimal, stated time.Duration) (int64, error) {
 	unit := cmp.Or(c.unit, stated)
 	if unit == 0 {
 		unix := unixUnit(n.float())
-		if unit = cmp.Or(c.format.unit, unix); c.sawUnit == 0 && unix != 0 && unix != unit {
+		unit = cmp.Or(c.format.unit, unix)
+		if c.sawUnit == 0 && unix != 0 && unix != unit {
 			return 0, fmt.Errorf("looks like a Unix time in units of %v, but this format counts in units of %v: pass %v to say which", unix, unit, setting.TimeUnit)
 		}
 		if c.format.whole && !n.isWhole() && unix != unit {
@@ -165,7 +166,8 @@ func (c *clock) parseDate(s string) (time.Time, error) {
 		if hour > 12 {
 			return time.Time{}, errNotTime
 		}
-		if hour %= 12; strings.EqualFold(m[6], "p") {
+		hour %= 12
+		if strings.EqualFold(m[6], "p") {
 			hour += 12
 		}
 	}

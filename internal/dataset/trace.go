@@ -169,7 +169,8 @@ func (p *tracePass) read() error {
 
 // checkLength runs once a trace turns out to be long, so that one over the limit is refused soon and in little memory.
 func (p *tracePass) checkLength(rows *rowReader) error {
-	if p.counted = true; !p.file.canReread() {
+	p.counted = true
+	if !p.file.canReread() {
 		return nil
 	}
 	least, most := rowBounds(p.file, rows)
@@ -214,7 +215,8 @@ func (p *tracePass) add(rows *rowReader, fs fields) error {
 		p.Notes.add("requests outside the window")
 		return nil
 	}
-	if p.kept++; p.kept > p.file.limit().rows {
+	p.kept++
+	if p.kept > p.file.limit().rows {
 		return p.tooManyRows()
 	}
 	if p.countOnly {

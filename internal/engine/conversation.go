@@ -54,7 +54,8 @@ func (r *Run) openConversation(index int, warmup bool) load.Conversation {
 	if !c.Prepare() {
 		return nil
 	}
-	if c.turns = max(1, c.request.Turns); warmup {
+	c.turns = max(1, c.request.Turns)
+	if warmup {
 		c.turns = 1
 	}
 	return c
@@ -93,7 +94,8 @@ func (c *conversation) prepare() (err error) {
 	if c.draw.Turn == 0 { // later turns must keep the first one's prefix
 		c.tagged = plan.Prompts.Tag != "" && (plan.Prompts.TagAll || c.request.InputTokens == 0)
 	}
-	if c.chat = c.request.Chat; c.tagged {
+	c.chat = c.request.Chat
+	if c.tagged {
 		c.chat.Messages = withTag(plan.Prompts.Tag, c.chat.Messages)
 	}
 	r := &client.Request{
@@ -132,7 +134,8 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 		return false
 	}
 	hold, err := plan.Account.Reserve(c.reservation)
-	if run.halt(metrics.IncompleteBudget, err); err != nil {
+	run.halt(metrics.IncompleteBudget, err)
+	if err != nil {
 		return false
 	}
 	finished.Order = int(run.sent.Add(1))

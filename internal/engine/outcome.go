@@ -17,7 +17,8 @@ func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
 	q.Done, q.Resent, q.Cancelled = o.Done, o.Resent, o.ClientHungUp
 	q.Connect, q.DNS, q.TCP, q.TLS = o.Connect, o.DNS, o.TCP, o.TLS
 	q.Failure = c.failure(q, o)
-	if q.Events = len(o.Tokens); q.Events > 0 {
+	q.Events = len(o.Tokens)
+	if q.Events > 0 {
 		q.First, q.Answered = o.Tokens[0], o.Answered
 		if o.Answered {
 			q.FirstAnswer = o.FirstAnswer
@@ -38,13 +39,17 @@ func (c *conversation) fill(q *metrics.Request, o *client.Outcome) {
 	q.TextBytes, q.CachedUnknown = int32(min(o.Size.Bytes, math.MaxInt32)), !o.CachedReported
 	q.HiddenUnknown = o.HiddenUnknown
 	countTokens := c.run.plan.CountTokens
-	if q.OutputEstimated = q.OutputTokens == 0 && !c.body.InputOnly; q.OutputEstimated {
-		if q.OutputTokens = q.Events; countTokens != nil {
+	q.OutputEstimated = q.OutputTokens == 0 && !c.body.InputOnly
+	if q.OutputEstimated {
+		q.OutputTokens = q.Events
+		if countTokens != nil {
 			q.OutputTokens = max(0, countTokens(o.Reasoning+o.Answer+o.ToolText))
 		}
 	}
-	if q.InputEstimated = q.InputTokens == 0; q.InputEstimated {
-		if q.InputTokens = q.AskedInput; countTokens != nil {
+	q.InputEstimated = q.InputTokens == 0
+	if q.InputEstimated {
+		q.InputTokens = q.AskedInput
+		if countTokens != nil {
 			q.InputTokens = max(0, countTokens(PromptText(&c.chat)))
 		}
 	}

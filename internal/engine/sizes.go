@@ -86,7 +86,8 @@ func (p *Plan) survey() (survey, error) {
 	for n := 0; total < mostWords && (n < enoughDraws || total > 0 && total < enoughWords && n < enoughWords); n++ {
 		d := spec.Draw{Index: p.Prompts.FirstIndex + n, Seed: s.Seed, Salt: p.Prompts.Salt}
 		if planned := s.MaxRequests(); planned > 0 && n >= planned {
-			if d.Index, d.Warmup = n-planned, true; d.Index >= s.Warmup {
+			d.Index, d.Warmup = n-planned, true
+			if d.Index >= s.Warmup {
 				break
 			}
 		}
@@ -100,14 +101,16 @@ func (p *Plan) survey() (survey, error) {
 			continue
 		}
 		for word := range strings.FieldsSeq(PromptText(&r.Chat)) {
-			if total++; !seen.words[word] {
+			total++
+			if !seen.words[word] {
 				seen.words[strings.Clone(word)] = true
 			}
 		}
 		if len(seen.words) > mostDistinctWords {
 			return seen, fmt.Errorf("the workload has over %d different words: use synthetic prompts", mostDistinctWords)
 		}
-		if seen.frames[shape(&r)] = r; len(seen.examples) < promptsChecked {
+		seen.frames[shape(&r)] = r
+		if len(seen.examples) < promptsChecked {
 			seen.examples = append(seen.examples, r)
 		} else if r.InputTokens > largest.InputTokens {
 			largest = r

@@ -118,7 +118,8 @@ func (c *comparison) addBlock(ctx context.Context) (complete bool, err error) {
 			o.prompts = &engine.Prompts{Salt: c.salt, Tag: strconv.Itoa(i+1) + tag(c.salt), TagAll: true, FirstIndex: firstIndex}
 		}
 		if complete {
-			if r, err = c.targets[i].run(ctx, s, o); r == nil {
+			r, err = c.targets[i].run(ctx, s, o)
+			if r == nil {
 				return false, err
 			}
 		}

@@ -93,7 +93,8 @@ func (t *target) execute(ctx context.Context, conn *endpoint.Conn, clock engine.
 	add(g.Env.LogRequests && g.Log != nil, watch.RequestLog(log, r.Virtual))
 	t.warmedUp, t.canStillPass = true, nil
 
-	switch err = run.Execute(ctx, r, observers...); {
+	err = run.Execute(ctx, r, observers...)
+	switch {
 	case engine.ReasonOf(err) == metrics.IncompleteBadInput && bill.Account.Spent().Requests == 0:
 		return nil, err
 	case err != nil:

@@ -26,7 +26,8 @@ func Repeated(runs []Estimate) Estimate {
 		values, within, df, known = append(values, r.Value), within+r.StdErr*r.StdErr, df+r.DF, known && r.DF > 0
 	}
 	mean, n := MeanRun(values), len(runs)
-	switch within = math.Sqrt(within) / float64(n); {
+	within = math.Sqrt(within) / float64(n)
+	switch {
 	case known && within >= mean.StdErr:
 		return Estimate{mean.Value, within, df}
 	case (known || n >= MinRuns) && finite(mean.Value):

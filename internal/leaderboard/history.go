@@ -104,7 +104,8 @@ func load(path string) (e Entry, err error) {
 	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
 
 	var h header
-	switch err = json.Unmarshal(data, &h); {
+	err = json.Unmarshal(data, &h)
+	switch {
 	case err != nil:
 	case h.Kind != fileKind:
 		return e, errors.New("it is not a leaderboard file: move it elsewhere")

@@ -149,7 +149,8 @@ func (b Board) standings() []*standing {
 			break
 		}
 		// Figures that are shown the same share a rank.
-		if s.rank = i + 1; i > 0 && m.Unit.Format(s.average) == m.Unit.Format(all[i-1].average) {
+		s.rank = i + 1
+		if i > 0 && m.Unit.Format(s.average) == m.Unit.Format(all[i-1].average) {
 			s.rank = all[i-1].rank
 		}
 	}

@@ -95,7 +95,8 @@ func (p Plan) user(ctx context.Context, u int, zero func() time.Time) bool {
 			break
 		}
 		ok := c.Send(metrics.Request{ID: id, Turn: turn, Stage: p.Shape.StageAt(due), Due: due}, epoch)
-		if turn++; !ok || turn >= c.Turns() {
+		turn++
+		if !ok || turn >= c.Turns() {
 			c = nil
 		}
 		free = time.Since(epoch) + p.Shape.Think(p.Seed, id)

@@ -65,7 +65,8 @@ func randomShape(rng *rand.Rand, closed bool) Shape {
 	s := staged()
 	for range 1 + rng.IntN(4) {
 		seg := Segment{Kind: Even + Kind(rng.IntN(3)), CV: 0.3 + 2*rng.Float64(), From: float64(rng.IntN(30)), To: float64(1 + rng.IntN(30))}
-		if seg.Duration = time.Duration(1+rng.IntN(3000)) * ms; closed {
+		seg.Duration = time.Duration(1+rng.IntN(3000)) * ms
+		if closed {
 			seg.Kind = Closed
 		}
 		s.Segments = append(s.Segments, seg)

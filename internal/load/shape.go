@@ -137,7 +137,8 @@ func (s Shape) StageSpans() (spans []metrics.StageSpan) {
 func (s Shape) StageAt(t time.Duration) (name string) {
 	for _, seg := range s.Segments {
 		name = seg.Name
-		if t -= seg.Duration; t < 0 {
+		t -= seg.Duration
+		if t < 0 {
 			break
 		}
 	}

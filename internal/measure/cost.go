@@ -77,7 +77,8 @@ func (t Tokens) Cost(p metrics.Price) float64 {
 func (sc *scope) bill() (total float64, err error) {
 	r := sc.result
 	add := func(p metrics.Price, used Tokens) {
-		if total += used.Cost(p); p.PerHour > 0 {
+		total += used.Cost(p)
+		if p.PerHour > 0 {
 			var w time.Duration
 			w, err = sc.window()
 			total += float64(p.PerHour * w.Hours())

@@ -71,7 +71,8 @@ func (b Batches) Estimate(s Stat) (e infer.Estimate, v Value, err error) {
 		return infer.Estimate{Value: v.X}, v, nil
 	}
 	// Batches may agree by luck, or be too small to hold a tail. Independent requests give a floor.
-	switch e = infer.Batched(v.X, valuesIn(b.byDue, s)); {
+	e = infer.Batched(v.X, valuesIn(b.byDue, s))
+	switch {
 	case s.Kind == Percentile && v.Sorted != nil:
 		e.StdErr = max(e.StdErr, infer.QuantileRun(v.Sorted, s.Q).StdErr)
 		if lo, hi := infer.QuantileRanks(v.Samples, s.Q, (1+infer.Level)/2); lo < 1 || hi > v.Samples {

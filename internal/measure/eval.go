@@ -55,7 +55,8 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 		return s.serverStat(r)
 	}
 	var v Value
-	if v.Estimated, v.Partial = sc.caveats(); s.Windowed && !s.Metric.Rate() {
+	v.Estimated, v.Partial = sc.caveats()
+	if s.Windowed && !s.Metric.Rate() {
 		sc.narrowToWorst()
 	}
 	v.Requests, v.Samples = len(sc.requests), len(sc.requests)
@@ -173,7 +174,8 @@ func (sc *scope) requestStat(v *Value) error {
 		decode, tokens = decode+float64(q.Done-q.First), tokens+float64(q.OutputTokens-q.HiddenTokens-1)
 	}
 	slices.Sort(v.Sorted)
-	if v.Samples = len(v.Sorted); v.Samples == 0 {
+	v.Samples = len(v.Sorted)
+	if v.Samples == 0 {
 		return sc.undefined(v.Undefined)
 	}
 	var err error

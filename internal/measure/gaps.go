@@ -67,7 +67,8 @@ func (s *Sketch) Gaps(part, stage string) metrics.Gaps {
 
 func (s *Sketch) at(rank int) float64 {
 	for _, b := range s.buckets {
-		if rank -= b.Count; rank <= 0 {
+		rank -= b.Count
+		if rank <= 0 {
 			return float64(b.Longest)
 		}
 	}

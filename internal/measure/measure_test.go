@@ -68,7 +68,8 @@ func TestTheOrderOfFinishingDoesNotMatter(t *testing.T) {
 func TestAThinnedTimelineKeepsItsLongestSilence(t *testing.T) {
 	at := make([]time.Duration, 100_000)
 	for i := range at {
-		if at[i] = time.Duration(i); i > 777 {
+		at[i] = time.Duration(i)
+		if i > 777 {
 			at[i] += time.Second
 		}
 	}

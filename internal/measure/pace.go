@@ -46,12 +46,14 @@ func paceOf(q *metrics.Request) (p pace, doubtful bool) {
 		return p, false
 	}
 	claimed, later := q.OutputTokens-q.HiddenTokens, q.Events-int(q.FirstEvents)
-	if p.tokens = claimed; Overcounted(q) {
+	p.tokens = claimed
+	if Overcounted(q) {
 		p.tokens = max(2, q.Events, int(q.TextBytes)/bytesPerToken)
 	} else if later == 0 && q.OutputEstimated { // the count is then of events, and one event may hold it all
 		p.tokens = max(claimed, int(q.TextBytes)/(4*bytesPerToken))
 	}
-	if p.seen = min(later, p.tokens-1); later > 0 && p.tokens > q.Events { // events bundle tokens, so go by the text
+	p.seen = min(later, p.tokens-1)
+	if later > 0 && p.tokens > q.Events { // events bundle tokens, so go by the text
 		share := float64(q.TextBytes-q.FirstBytes) / float64(max(1, q.TextBytes))
 		p.seen = min(max(int(math.Round(share*float64(p.tokens))), later), p.tokens-int(q.FirstEvents))
 	}
@@ -85,7 +87,8 @@ func BufferingOf(r *metrics.Result, s Stat) Buffering {
 			if !s.covers(g.Part, g.Stage) {
 				break
 			}
-			if all += bucket.Count; bucket.Longest < BurstGap(r.Virtual) {
+			all += bucket.Count
+			if bucket.Longest < BurstGap(r.Virtual) {
 				bunched += bucket.Count
 			}
 		}

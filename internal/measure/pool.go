@@ -64,7 +64,8 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 			rec.sketch(g.Part, g.Stage).Merge(g)
 		}
 		for _, s := range r.StageSpans {
-			if s.From, s.To = s.From+shift, s.To+shift; !slices.Contains(all.StageSpans, s) {
+			s.From, s.To = s.From+shift, s.To+shift
+			if !slices.Contains(all.StageSpans, s) {
 				all.StageSpans = append(all.StageSpans, s)
 			}
 		}

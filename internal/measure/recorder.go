@@ -116,7 +116,8 @@ func Reclaim(requests int) {
 // take empties the recorder of its requests.
 func (rec *Recorder) take() []metrics.Request {
 	blocks := rec.blocks
-	if rec.blocks = nil; len(blocks) == 1 {
+	rec.blocks = nil
+	if len(blocks) == 1 {
 		return blocks[0]
 	}
 	Reclaim(len(blocks) * blockSize)

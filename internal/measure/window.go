@@ -91,7 +91,8 @@ func (sc *scope) samples() []sample {
 		if sc.Metric.share != nil {
 			s.x, s.weight = sc.Metric.share(q, sc.Limits)
 		} else if x, ok := sc.Metric.Sample(q); ok && (q.Failure == nil || sc.Kind != Mean && sc.Kind != TokenMean) {
-			if s.x, s.weight = x, 1; sc.Kind == TokenMean {
+			s.x, s.weight = x, 1
+			if sc.Kind == TokenMean {
 				s.x, s.weight = float64(q.Done-q.First), float64(q.OutputTokens-q.HiddenTokens-1)
 			}
 		}
@@ -128,7 +129,8 @@ func windows(samples []sample, d time.Duration, need int) iter.Seq2[int, int] {
 			}
 			next := past(i)
 			for j < n && (samples[j].due < samples[i].due+d || n-next < need) {
-				if j = past(j); !yield(i, j) {
+				j = past(j)
+				if !yield(i, j) {
 					return
 				}
 			}

@@ -37,7 +37,8 @@ func (sc *scope) deliveries(counts []progress) (bends []bend) {
 		var total, slope float64
 		for i, at := range moments {
 			next := bend{at: at, total: by(math.MaxInt64) - total, slope: -slope}
-			if slope = 0; i+1 < len(moments) {
+			slope = 0
+			if i+1 < len(moments) {
 				length := moments[i+1] - at
 				from := by(at)
 				if third := length / 3; third > 0 {

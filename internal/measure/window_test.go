@@ -22,7 +22,8 @@ func scattered(rng *rand.Rand, n int) *metrics.Result {
 		due += time.Second * time.Duration([]int{0, 0, 1, 1, 1, 2, 30}[rng.IntN(7)])
 		first := due + time.Duration(1+rng.IntN(4))*time.Second
 		q := metrics.Request{ID: id, Due: due, First: first, Done: first + time.Duration(rng.IntN(9))*time.Second, Events: 2, OutputTokens: 2 + rng.IntN(50), InputTokens: 10}
-		if q.CachedTokens = rng.IntN(11); rng.IntN(40) == 0 {
+		q.CachedTokens = rng.IntN(11)
+		if rng.IntN(40) == 0 {
 			q.Failure = &metrics.Failure{Kind: metrics.FailureStatus}
 		}
 		r.Requests = append(r.Requests, q)

@@ -79,7 +79,8 @@ func (f *flow) move() bool {
 	case len(r.rest) > 0 && len(f.queued) > 0:
 		n = copy(r.rest, f.queued[0])
 		r.rest, r.moved, f.room = nil, n, f.room+n
-		if f.queued[0] = f.queued[0][n:]; len(f.queued[0]) == 0 {
+		f.queued[0] = f.queued[0][n:]
+		if len(f.queued[0]) == 0 {
 			f.queued = f.queued[1:]
 		}
 		return true
@@ -119,7 +120,8 @@ func (f *flow) update(change func()) {
 
 func (f *flow) setDeadline(e *end, t time.Time) error {
 	f.update(func() {
-		if e.deadline = t; e.timer != nil {
+		e.deadline = t
+		if e.timer != nil {
 			e.timer.Stop()
 		}
 		if wait := time.Until(t); wait > 0 {

@@ -64,7 +64,8 @@ func Breakdown(r *metrics.Result) []Part {
 	}
 	wait = max(wait, 0)
 	for _, p := range []Part{{Name: "DNS", Mean: all.mean(all.dns)}, {Name: "TCP", Mean: all.mean(all.tcp)}, {Name: "TLS", Mean: all.mean(all.tls)}} {
-		if p.Within, p.Clock = connection, clock; p.Mean > 0 {
+		p.Within, p.Clock = connection, clock
+		if p.Mean > 0 {
 			parts = append(parts, p)
 		}
 	}
@@ -150,7 +151,8 @@ func (a account) parts(clock string) (parts []Part) {
 	case a.prefill == 0:
 		rest.Name, rest.Note = "Prefill, server front end and network", "the server does not report its prefill"
 	}
-	if rest.Mean = max(0, a.wait-inServer); inServer-a.wait > rounding {
+	rest.Mean = max(0, a.wait-inServer)
+	if inServer-a.wait > rounding {
 		rest.Unknown, rest.Note = true, "the server's figures exceed the wait by "+text.Duration(inServer-a.wait)
 	}
 	return append(parts, rest)

@@ -93,7 +93,8 @@ func Compare(ctx context.Context, a, b string) (*Comparison, error) {
 		if err != nil {
 			return nil, err
 		}
-		if c.unusable = append(c.unusable, unread...); len(c.groups[side])+len(c.unusable) == 0 {
+		c.unusable = append(c.unusable, unread...)
+		if len(c.groups[side])+len(c.unusable) == 0 {
 			return nil, fmt.Errorf("no results under %s: give the directory in -o or PERFTEST_REPORT_DIR", page.Plain(path))
 		}
 	}

@@ -108,7 +108,8 @@ func distribution(ranks rankings, key rankKey) (chart.Chart, bool) {
 			to = begins(next)
 		}
 		// Where values were skipped, a slope stands for them.
-		if points = append(points, chart.Point{X: begins(worse), Y: y}); next == worse-1 {
+		points = append(points, chart.Point{X: begins(worse), Y: y})
+		if next == worse-1 {
 			points = append(points, chart.Point{X: to, Y: y})
 		}
 		worse, drawn = next, worse

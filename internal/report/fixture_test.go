@@ -48,7 +48,8 @@ func runOf(n int, change func(q *metrics.Request, waits []time.Duration)) *metri
 			q.Done += wait
 			arrivals = append(arrivals, q.Done)
 		}
-		if q.Answered = q.Events > 0; q.Answered {
+		q.Answered = q.Events > 0
+		if q.Answered {
 			q.First, q.FirstAnswer = arrivals[0], arrivals[0]
 		} else {
 			q.Done += waits[0]

@@ -104,7 +104,8 @@ func serverCharts(r *metrics.Result, w window) (charts []chart.Chart) {
 			Title: f.title, Note: note + when(all.Missed > 0, "; some samples could not be read"),
 			Y: axisOf(f.metric), Series: []chart.Series{{Points: points, Fill: true}},
 		}
-		if c.Y.Whole = f.metric.Func != "" || f.metric == measure.ServerRunning; f.metric.Unit == measure.Share {
+		c.Y.Whole = f.metric.Func != "" || f.metric == measure.ServerRunning
+		if f.metric.Unit == measure.Share {
 			c.Y.Whole, c.Y.Max = false, max(1, all.Max)
 		}
 		c.Rules = limits(r, rankKey{metric: f.metric})

@@ -149,7 +149,8 @@ func sweepCharts(steps []step) (charts []chart.Chart) {
 				c.X.Label = "output tokens a second, estimated"
 			}
 			for _, rule := range s.limits[i] {
-				if rule.Good, rule.Bad = false, false; !slices.Contains(c.Rules, rule) && len(c.Rules) < 4 {
+				rule.Good, rule.Bad = false, false
+				if !slices.Contains(c.Rules, rule) && len(c.Rules) < 4 {
 					c.Rules = append(c.Rules, rule)
 				}
 			}

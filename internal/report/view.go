@@ -153,7 +153,8 @@ func verdictTable(r *metrics.Result) page.Table {
 func factTable(r *metrics.Result) page.Table {
 	t := page.Table{Head: []string{"About", "The run"}, Align: "lw", Prose: true}
 	add := func(name string, parts ...string) {
-		if parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" }); len(parts) > 0 {
+		parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" })
+		if len(parts) > 0 {
 			t.Rows = append(t.Rows, page.Row{Cells: []string{name, strings.Join(parts, ", ")}})
 		}
 	}

@@ -58,7 +58,8 @@ func (l *Log) Begin() (end func() (mocks Tokens, refused string)) {
 	return func() (mocks Tokens, refused string) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.ended++; alone && l.begun == begun {
+		l.ended++
+		if alone && l.begun == begun {
 			mocks = Tokens{l.mocks.Input - before.Input, l.mocks.Output - before.Output}
 		}
 		refused, l.refused = l.refused, ""

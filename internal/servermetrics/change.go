@@ -68,7 +68,8 @@ func (p page) counters() (engine string, all counters, err error) {
 	// A server that has had no request yet may have declared its metrics and nothing more.
 	for _, metric := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(p.types)), maps.Keys(p.values)))) {
 		own, name := split(metric)
-		if engine = cmp.Or(engine, own); own != engine && own != "" {
+		engine = cmp.Or(engine, own)
+		if own != engine && own != "" {
 			return "", nil, fmt.Errorf("the page has metrics of both %s and %s: give one server's own /metrics", own, engine)
 		}
 		for _, v := range p.values[metric] {

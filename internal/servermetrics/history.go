@@ -133,7 +133,8 @@ func (h *History) End(at time.Duration, body []byte) *metrics.ServerState {
 // read parses a page. The first that has anything decides which other series are kept.
 func (h *History) read(body []byte) page {
 	p := readPage(body)
-	if h.restart.see(p); h.unnamed > 0 {
+	h.restart.see(p)
+	if h.unnamed > 0 {
 		return p
 	}
 	if len(p.values) == 0 {
@@ -168,7 +169,8 @@ type track struct {
 // find returns the track's values on p. declared says that p knows the metric, though it may have no value yet.
 func (t *track) find(p page) (values []labelled, declared bool) {
 	for _, s := range t.selectors {
-		if values = p.matching(s); values != nil {
+		values = p.matching(s)
+		if values != nil {
 			if !t.seen && sources[t.Name] == nil {
 				t.Counter = p.isCounter(s.name, t.Counter)
 			}
@@ -234,7 +236,8 @@ func (t *track) count(values []labelled) (increase float64) {
 }
 
 func (t *track) add(p metrics.ServerPoint) {
-	if t.Points = t.extend(t.Points, p); len(t.Points) <= MaxPoints+len(t.edges) {
+	t.Points = t.extend(t.Points, p)
+	if len(t.Points) <= MaxPoints+len(t.edges) {
 		return
 	}
 	all := t.Points
@@ -261,10 +264,12 @@ func (t *track) extend(points []metrics.ServerPoint, p metrics.ServerPoint) []me
 func Merge(points ...metrics.ServerPoint) (all metrics.ServerPoint) {
 	var weight float64
 	for i, p := range points {
-		if all.To = p.To; i == 0 {
+		all.To = p.To
+		if i == 0 {
 			all.From = p.From
 		}
-		if all.Missed += p.Missed; p.Samples == 0 {
+		all.Missed += p.Missed
+		if p.Samples == 0 {
 			continue
 		}
 		if all.Samples == 0 {

@@ -21,7 +21,8 @@ type restartWatch struct {
 
 func (w *restartWatch) see(p page) {
 	if v := p.matching(Selector{name: "process_start_time_seconds"}); v != nil {
-		if w.started = cmp.Or(w.started, v[0].value); math.Abs(v[0].value-w.started) > 1 {
+		w.started = cmp.Or(w.started, v[0].value)
+		if math.Abs(v[0].value-w.started) > 1 {
 			w.err = errStartTime
 		}
 	}

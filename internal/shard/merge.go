@@ -38,7 +38,8 @@ func Collect(p Place, facts Facts, maxAge time.Duration) (*Set, error) {
 	want, peer := Terms{Facts: facts}, 0
 	for _, index := range slices.Sorted(maps.Keys(s.members)) {
 		if joined := s.members[index].steps[stepJoined]; joined != nil {
-			if want.Shards, want.Limits, peer = joined.Shards, joined.Limits, index; joined.Facts != nil {
+			want.Shards, want.Limits, peer = joined.Shards, joined.Limits, index
+			if joined.Facts != nil {
 				break
 			}
 		}

@@ -131,12 +131,14 @@ func (s *Participant) Start(ctx context.Context) (time.Time, error) {
 	seen, last, ahead := s.now().Round(0), mine, s.me.index
 	for i := range s.terms.Shards {
 		clock := s.members[i].steps[stepClock]
-		if delay = max(delay, clock.Delay); clock.At.After(last) {
+		delay = max(delay, clock.Delay)
+		if clock.At.After(last) {
 			last, ahead = clock.At, i
 		}
 	}
 	if skew := last.Sub(seen); skew > 0 {
-		if last = seen; skew >= skewNoted {
+		last = seen
+		if skew >= skewNoted {
 			s.warnings = append(s.warnings, measure.Warningf(metrics.WarningClockSkew, "its clock is at least %s behind that of shard %d, so its start was set by the directory, "+
 				"to within about %s: synchronise the clocks", text.Duration(skew), ahead, text.Duration(seen.Sub(mine))))
 		}

@@ -67,7 +67,8 @@ func (j Job) Send(ctx context.Context, send func(context.Context, Share) (*metri
 	}
 	if err == nil {
 		var sent *metrics.Result
-		if sent, err = send(ctx, share); sent != nil {
+		sent, err = send(ctx, share)
+		if sent != nil {
 			r, sent.Test, sent.Target.Price = sent, j.About.Test, j.About.Target.Price
 		}
 	}

@@ -59,7 +59,8 @@ func play(t *testing.T, members ...*Participant) []outcome {
 		running.Go(func() {
 			o, i := &all[at], s.me.index
 			r := metrics.Result{Target: metrics.Target{API: "chat"}}
-			if o.salt, _, o.err = s.Meet(t.Context()); o.err == nil {
+			o.salt, _, o.err = s.Meet(t.Context())
+			if o.err == nil {
 				time.Sleep(time.Duration(i) * time.Second)
 				r.Started, o.err = s.Start(t.Context())
 				o.start = time.Now().Add(r.Started.Sub(s.now()))

@@ -48,7 +48,8 @@ func (w Weights) Share(i int, limit, spent metrics.Spend, hourly bool) (part met
 	part.Requests, part.Tokens = whole(limit.Requests, spent.Requests, "requests"), whole(limit.Tokens, spent.Tokens, "tokens")
 	if limit.USD > 0 {
 		left := limit.USD - spent.USD
-		if part.USD = left * (float64(w[i]) / float64(total)); hourly {
+		part.USD = left * (float64(w[i]) / float64(total))
+		if hourly {
 			part.USD = left / float64(len(w))
 		}
 		if !(left/float64(total) > 0) {

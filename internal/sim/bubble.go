@@ -237,7 +237,8 @@ func (b *Bubble) leftBehind(panicked string) error {
 	if len(all) == 0 {
 		return errors.New("a goroutine was left behind in the simulation: " + remedy)
 	}
-	if all = slices.DeleteFunc(all, b.allows); len(all) == 0 {
+	all = slices.DeleteFunc(all, b.allows)
+	if len(all) == 0 {
 		return nil
 	}
 	var names []string

@@ -63,7 +63,8 @@ func routeName(host string) (string, error) {
 	if name == "" || strings.ContainsAny(host, "/@?# ") {
 		return "", errors.New(`the host is not a name with an optional port: give one such as "llm.example.com" or "localhost:8000", with no scheme or path`)
 	}
-	if name = strings.ToLower(strings.TrimSuffix(name, ".")); port != "" {
+	name = strings.ToLower(strings.TrimSuffix(name, "."))
+	if port != "" {
 		return net.JoinHostPort(name, port), nil
 	}
 	return name, nil

@@ -45,7 +45,8 @@ func (t *Turnstile) turn() {
 	for more := true; more; {
 		synctest.Wait()
 		t.mu.Lock()
-		if more = len(t.waiting) > 0; more {
+		more = len(t.waiting) > 0
+		if more {
 			last := len(t.waiting) - 1
 			close(t.waiting[last].pass)
 			t.waiting = t.waiting[:last]

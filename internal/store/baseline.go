@@ -75,14 +75,16 @@ func (n Number) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads what MarshalJSON wrote.
 func (n *Number) UnmarshalJSON(data []byte) (err error) {
 	var s string
-	if n.Duration = data[0] == '"' && json.Unmarshal(data, &s) == nil; n.Duration {
+	n.Duration = data[0] == '"' && json.Unmarshal(data, &s) == nil
+	if n.Duration {
 		var d time.Duration
 		d, err = time.ParseDuration(s)
 		n.X = float64(d)
 	} else {
 		n.X, err = strconv.ParseFloat(string(data), 64)
 	}
-	if n.set = true; err != nil || n.X < 0 {
+	n.set = true
+	if err != nil || n.X < 0 {
 		return fmt.Errorf("%.40s is not a number or a duration, 0 or more", data)
 	}
 	return nil

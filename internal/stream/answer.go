@@ -46,7 +46,8 @@ func (f *AnswerFinder) AddContent(text []byte, at time.Duration) {
 // addByte takes the byte of content that ends at the offset end.
 func (f *AnswerFinder) addByte(c byte, end int, at time.Duration) {
 	if c > ' ' && f.closer == "" {
-		if f.visible++; f.visible == 1 {
+		f.visible++
+		if f.visible == 1 {
 			f.textAt = at
 		}
 	}
@@ -59,7 +60,8 @@ func (f *AnswerFinder) addByte(c byte, end int, at time.Duration) {
 	f.tagLen++
 	switch tag := f.tag[:f.tagLen]; {
 	case string(tag) == thinkOpen:
-		if f.paired = true; f.visible == len(thinkOpen) {
+		f.paired = true
+		if f.visible == len(thinkOpen) {
 			f.closer, f.visible = thinkClose, 0
 		}
 	case string(tag) == thoughtOpen && f.visible == len(thoughtOpen):

@@ -32,7 +32,8 @@ func encodeEmbeddings(d *draft) error {
 		parts, err := partsOf(m)
 		texts := make([]string, len(parts))
 		for i, part := range parts {
-			if texts[i] = part.Text; part.ImageURL != nil {
+			texts[i] = part.Text
+			if part.ImageURL != nil {
 				return unsupported("an image")
 			}
 		}
@@ -90,7 +91,8 @@ func embeddingsPlain(data []byte) (e event) {
 		if e.err != nil {
 			break
 		}
-		if e.dimensions = item.Length[0]; item.Index != nil {
+		e.dimensions = item.Length[0]
+		if item.Index != nil {
 			indexes[*item.Index] = true
 		}
 	}
@@ -154,7 +156,8 @@ func (f *vectorFilter) append(kept, next []byte) []byte {
 		if f.closers > 0 {
 			rest := f.skip(next)
 			f.measure(next[:len(next)-len(rest)])
-			if next = rest; f.closers == 0 {
+			next = rest
+			if f.closers == 0 {
 				kept = fmt.Appendf(kept, "[%d]", f.length())
 				f.size, f.hexLeft, f.escaped = 0, 0, false
 			}
@@ -169,7 +172,8 @@ func (f *vectorFilter) append(kept, next []byte) []byte {
 			f.escaped, f.inString = c == '\\', c != '"'
 			f.afterKey = c == '"' && bytes.HasSuffix(kept, []byte(`"embedding`))
 		case f.afterKey && (c == '[' || c == '"'):
-			if f.afterKey, f.closers, f.seen, f.classes = false, 1, 0, listClasses; c == '"' {
+			f.afterKey, f.closers, f.seen, f.classes = false, 1, 0, listClasses
+			if c == '"' {
 				f.classes = base64Classes
 			}
 			continue
@@ -224,7 +228,8 @@ func (f *vectorFilter) skip(b []byte) []byte {
 		case class == opener: // a server that does not pool gives a vector for each token
 			f.closers++
 		default:
-			if f.closers--; f.closers == 0 {
+			f.closers--
+			if f.closers == 0 {
 				f.seen = seen
 				return b[i+1:]
 			}

@@ -74,7 +74,8 @@ func encode(api *API, req *openai.ChatCompletionRequest, o Options) ([]byte, err
 	}
 	for name, value := range d.opts.Extra {
 		delete(d.left, name)
-		if d.body[name] = value; string(bytes.TrimSpace(value)) == "null" {
+		d.body[name] = value
+		if string(bytes.TrimSpace(value)) == "null" {
 			delete(d.body, name)
 		}
 	}
@@ -290,7 +291,8 @@ func inlineImage(image *openai.ChatMessageImageURL) (mediaType, data string, err
 	if !inline {
 		return "", "", nil
 	}
-	if mediaType, data, _ = strings.Cut(rest, ";base64,"); data == "" {
+	mediaType, data, _ = strings.Cut(rest, ";base64,")
+	if data == "" {
 		return "", "", unsupported("a data URL that is not base64")
 	}
 	return mediaType, data, nil

@@ -123,7 +123,8 @@ func shapeOf(data []byte) string {
 	}
 	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(object)), func(key string) bool { return !identifier.MatchString(key) })
 	shape := "JSON with the keys " + strings.Join(keys[:min(len(keys), 12)], ", ")
-	if _ = json.Unmarshal(data, &kind); identifier.MatchString(cmp.Or(kind.Type, kind.Object)) {
+	_ = json.Unmarshal(data, &kind)
+	if identifier.MatchString(cmp.Or(kind.Type, kind.Object)) {
 		shape += ", of type " + cmp.Or(kind.Type, kind.Object)
 	}
 	return shape

@@ -92,7 +92,8 @@ func FuzzTemplate(f *testing.F) {
 		api := APIs[int(n)%len(APIs)]
 		var ts templates
 		e := decodeEvent(api, "", first)
-		if ts.learn(nil, first, &e); ts.list[0] == nil {
+		ts.learn(nil, first, &e)
+		if ts.list[0] == nil {
 			return
 		}
 		var second []byte

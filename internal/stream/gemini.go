@@ -53,7 +53,8 @@ func encodeGemini(d *draft) error {
 	}
 	d.take("response_format")
 	if f := d.req.ResponseFormat; f != nil && f.Type != openai.ChatCompletionResponseFormatTypeText {
-		if d.nest(geminiConfig, "responseMimeType", "application/json"); f.JSONSchema != nil {
+		d.nest(geminiConfig, "responseMimeType", "application/json")
+		if f.JSONSchema != nil {
 			d.nest(geminiConfig, "responseJsonSchema", f.JSONSchema.Schema)
 		}
 	}

@@ -139,12 +139,14 @@ func messagesTurns(d *draft) error {
 				turns = append(turns, map[string]any{"role": "user"})
 			}
 			results = append(results, map[string]any{"type": "tool_result", "tool_use_id": m.ToolCallID, "content": b.content()})
-			if turns[len(turns)-1]["content"] = results; marked {
+			turns[len(turns)-1]["content"] = results
+			if marked {
 				results.markForCache()
 			}
 			return nil
 		}
-		if results = nil; marked {
+		results = nil
+		if marked {
 			b.markForCache()
 		}
 		turns = append(turns, map[string]any{"role": role, "content": b.content()})
@@ -280,7 +282,8 @@ func messagesEvent(name string, data []byte) (e event) {
 		return e
 	}
 	e.report(v.Message.Error)
-	switch name = cmp.Or(v.Type, name); name {
+	name = cmp.Or(v.Type, name)
+	switch name {
 	case "message_start":
 		v.Message.Usage.read(&e)
 		e.counts.Output, e.counts.reasoningReported = 0, false // placeholders, which would pass for the counts if no others came

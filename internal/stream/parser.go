@@ -153,7 +153,8 @@ func (p *Parser) Feed(b []byte, at time.Duration) {
 		return
 	}
 	p.size += len(b)
-	if b = p.skipBOM(b); p.framing == undecided {
+	b = p.skipBOM(b)
+	if p.framing == undecided {
 		b = p.sniff(b)
 	}
 	switch {
@@ -165,7 +166,8 @@ func (p *Parser) Feed(b []byte, at time.Duration) {
 	case p.filter != nil:
 		p.plain = p.filter(p.plain, b)
 	default:
-		if p.plain = append(p.plain, b...); p.api.own {
+		p.plain = append(p.plain, b...)
+		if p.api.own {
 			p.splitLines()
 		}
 	}
@@ -426,8 +428,10 @@ func (p *Parser) closePlain(cut error) {
 	if cut != nil {
 		e.fail(Truncated, fmt.Sprintf("the body broke off after %d bytes: %v", p.size, cut))
 	}
-	if p.vectors = e.vectors; e.vectors > 0 {
-		if p.done = p.at; p.opts.Inputs > 0 && e.vectors != p.opts.Inputs {
+	p.vectors = e.vectors
+	if e.vectors > 0 {
+		p.done = p.at
+		if p.opts.Inputs > 0 && e.vectors != p.opts.Inputs {
 			e.fail(Malformed, fmt.Sprintf("the reply has %s for %s", text.Count(e.vectors, "vector"), text.Count(p.opts.Inputs, "input")))
 		}
 		if want := p.opts.Dimensions; want > 0 && e.dimensions != want {

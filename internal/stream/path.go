@@ -32,7 +32,8 @@ func (a *API) NeedsModel() bool { return strings.Contains(a.Path, modelInPath) }
 
 // Operation returns the escaped path below the base, and the query that goes with it.
 func (a *API) Operation(model string, stream bool) (path, query string) {
-	if path = a.Path; stream {
+	path = a.Path
+	if stream {
 		path = cmp.Or(a.StreamPath, path)
 	}
 	path, query, _ = strings.Cut(path, "?")

@@ -58,7 +58,8 @@ func (a *API) Relay(path string, body []byte, rename func(model string) string, 
 		rename = func(model string) string { return model }
 	}
 	if model := rename(r.Model); model != r.Model {
-		if r.Model = model; !a.NeedsModel() {
+		r.Model = model
+		if !a.NeedsModel() {
 			fields["model"], _ = json.Marshal(model)
 			changed = true
 		}
@@ -73,7 +74,8 @@ func (a *API) Relay(path string, body []byte, rename func(model string) string, 
 		r.AddedUsage, changed = true, true
 	}
 	for name, value := range extra {
-		if fields[name] = value; string(value) == "null" {
+		fields[name] = value
+		if string(value) == "null" {
 			delete(fields, name)
 		}
 	}
@@ -129,7 +131,8 @@ func (f *UsageFilter) Pass(b []byte, end bool) []byte {
 func eventEnd(b []byte, from int) int {
 	for {
 		i := bytes.IndexByte(b[from:], '\n')
-		if from += i + 1; i < 0 {
+		from += i + 1
+		if i < 0 {
 			return 0
 		}
 		if rest := bytes.TrimPrefix(b[from:], []byte("\r")); len(rest) > 0 && rest[0] == '\n' {

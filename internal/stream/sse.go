@@ -83,7 +83,8 @@ func (f *framer) own() {
 }
 
 func (p *Parser) readLine(line []byte) {
-	if p.quiet++; p.quiet > MaxQuietLines {
+	p.quiet++
+	if p.quiet > MaxQuietLines {
 		p.refuse("a silence", MaxQuietLines, "lines with no token")
 		return
 	}

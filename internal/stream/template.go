@@ -128,7 +128,8 @@ func (ts *templates) learn(name, data []byte, e *event) {
 	}
 	var text string
 	if len(e.tokens) == 1 {
-		if text = e.tokens[0].text; text == "" {
+		text = e.tokens[0].text
+		if text == "" {
 			return
 		}
 	}
@@ -169,7 +170,8 @@ func (t *template) findHoles(data []byte, text string) bool {
 			depth--
 			key = nil
 		case c == '"':
-			if n = stringLen(data[i:]); n == 0 {
+			n = stringLen(data[i:])
+			if n == 0 {
 				return false
 			}
 			s := data[i : i+n]
@@ -255,7 +257,8 @@ func unescape(s []byte) (r rune, size int) {
 		_, _ = hex.Decode(code[:], s[i:i+4]) // cannot fail: stringLen accepted it
 		return rune(code[0])<<8 | rune(code[1])
 	}
-	if r = codeAt(2); len(s) >= 12 && s[6] == '\\' && s[7] == 'u' {
+	r = codeAt(2)
+	if len(s) >= 12 && s[6] == '\\' && s[7] == 'u' {
 		if pair := utf16.DecodeRune(r, codeAt(8)); pair != utf8.RuneError {
 			return pair, 12
 		}

@@ -23,14 +23,16 @@ type Redactor struct{ pieces []string }
 
 // Hide adds a value that may be a secret. It is hidden where it appears whole.
 func (r *Redactor) Hide(value string) {
-	if value = strings.TrimSpace(value); len(value) >= shortestSecret {
+	value = strings.TrimSpace(value)
+	if len(value) >= shortestSecret {
 		r.pieces = append(r.pieces, value, strings.ReplaceAll(value, " ", "+"))
 	}
 }
 
 // HideKey adds a value that is known to be a secret. Pieces of it are hidden too, and so is its base64.
 func (r *Redactor) HideKey(key string) {
-	if key = strings.TrimSpace(key); len(key) < shortestSecret {
+	key = strings.TrimSpace(key)
+	if len(key) < shortestSecret {
 		return
 	}
 	r.Hide(key)
@@ -55,7 +57,8 @@ func (r *Redactor) Safe(s string) string {
 		for _, piece := range r.pieces {
 			for at := 0; ; at++ {
 				n := strings.Index(view[at:], piece)
-				if at += n; n < 0 {
+				at += n
+				if n < 0 {
 					break
 				}
 				for i := from[at]; i < from[at+len(piece)]; i++ {
@@ -64,7 +67,8 @@ func (r *Redactor) Safe(s string) string {
 			}
 		}
 		before := len(view)
-		if view, from = unescape(view, from); len(view) == before {
+		view, from = unescape(view, from)
+		if len(view) == before {
 			break
 		}
 	}

@@ -62,7 +62,8 @@ func compile(encoded []byte) (resolved *jsonschema.Resolved, err error) {
 	const mostKept = 1024
 	compiled.Lock()
 	defer compiled.Unlock()
-	if resolved = compiled.all[string(encoded)]; resolved != nil {
+	resolved = compiled.all[string(encoded)]
+	if resolved != nil {
 		return resolved, nil
 	}
 	var schema jsonschema.Schema

@@ -21,7 +21,8 @@ func (g *generator) resolve(ref string) (any, error) {
 		o, isObject := at.(*object)
 		list, _ := at.([]any)
 		i, err := strconv.Atoi(name)
-		switch name = pointerEscapes.Replace(name); {
+		name = pointerEscapes.Replace(name)
+		switch {
 		case isObject && o.has(name):
 			at = o.members[name]
 		case err == nil && i >= 0 && i < len(list):
@@ -56,7 +57,8 @@ func boundsOf(s *object) (all []bound) {
 		{keyword: "exclusiveMinimum", side: -1, exclusive: true},
 		{keyword: "exclusiveMaximum", side: 1, exclusive: true},
 	} {
-		if b.value = s.number(b.keyword); b.value != nil {
+		b.value = s.number(b.keyword)
+		if b.value != nil {
 			all = append(all, b)
 		}
 	}

@@ -165,7 +165,8 @@ func (g *generator) appendMatch(text []rune, re *syntax.Regexp, repeats int) []r
 	case syntax.OpPlus:
 		times = max(repeats, 1)
 	case syntax.OpRepeat:
-		if times = max(repeats, re.Min); re.Max >= 0 {
+		times = max(repeats, re.Min)
+		if re.Max >= 0 {
 			times = min(times, re.Max)
 		}
 	default: // a group, a sequence or an anchor

@@ -63,7 +63,8 @@ func embeddingTexts(input any) ([]string, error) {
 	}
 	texts := make([]string, len(items))
 	for i, item := range items {
-		if texts[i], _ = item.(string); texts[i] == "" {
+		texts[i], _ = item.(string)
+		if texts[i] == "" {
 			texts[i] = tokenIDs(item)
 		}
 		if texts[i] == "" {

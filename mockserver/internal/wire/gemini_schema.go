@@ -40,7 +40,8 @@ func fromOpenAPI(v any) any {
 	}
 	out := map[string]any{}
 	for name, v := range in {
-		switch name = camelCase(name); name {
+		name = camelCase(name)
+		switch name {
 		case "type":
 			if typeName != "type_unspecified" && typeName != "" {
 				out[name] = typeName
@@ -48,7 +49,8 @@ func fromOpenAPI(v any) any {
 		case "minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties":
 			out[name] = unquote(v)
 		case "enum":
-			if out[name] = v; cmp.Or(typeName, "string") != "string" {
+			out[name] = v
+			if cmp.Or(typeName, "string") != "string" {
 				out[name] = each(v, unquote)
 			}
 		case "items", "additionalProperties":

@@ -45,7 +45,8 @@ var anthropicErrors = map[int]string{
 func (messages) Error(status int, message string) []byte {
 	kind, named := anthropicErrors[status]
 	if !named {
-		if kind = "invalid_request_error"; status >= 500 {
+		kind = "invalid_request_error"
+		if status >= 500 {
 			kind = "api_error"
 		}
 	}
