@@ -8,7 +8,7 @@ linters:
       # Errors start with the Go name that the user must change, such as Price.PerHour.
       - { linters: [staticcheck], text: ST1005 }
       # go-openai deprecates the field, but users set it and most servers read only max_tokens.
-      - { linters: [staticcheck], text: "SA1019.*ChatCompletionRequest\\)\\.MaxTokens" }
+      - { linters: [staticcheck], text: "SA1019.*\\.MaxTokens is deprecated" }
 formatters:
   enable: [gofmt]
 issues:

@@ -49,7 +49,7 @@ func read(t *testing.T, name string) string {
 func pages(t *testing.T) []string {
 	names, err := filepath.Glob("*.md")
 	require.NoError(t, err)
-	return append(names, "../README.md")
+	return append(names, "../README.md", "../CHANGELOG.md")
 }
 
 // asFile turns declarations into a file, adding what they use of given and imports.

@@ -89,11 +89,11 @@ type Endpoint struct {
 	// of any live endpoint: the run needs -count=1, is under the environment's budget, and takes turns by its URL.
 	Live bool
 
-	origin
+	origin //nolint:unused // package served reads it
 }
 
 // origin is embedded under this name so that it is not an exported field.
-type origin = served.Ref
+type origin = served.Ref //nolint:unused // as above
 
 // String gives the endpoint's API, host and model. The rest of a URL may hold a key.
 func (e Endpoint) String() string {

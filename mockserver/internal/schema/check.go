@@ -46,7 +46,7 @@ func (g *generator) verify(schemas []any, v any) error {
 	}
 	for err = resolved.Validate(value); err != nil; err = errors.Unwrap(err) {
 		if errors.Unwrap(err) == nil { // the rest is a path in the translation
-			return fmt.Errorf("found no value that meets all the keywords (%.200s)", err)
+			return fmt.Errorf("found no value that meets all the keywords (%.200w)", err)
 		}
 	}
 	return nil
