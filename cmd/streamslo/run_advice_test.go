@@ -88,6 +88,8 @@ func TestARemedyForAFileWorksAsPrinted(t *testing.T) {
 		{"-trace", "sent_ms," + sizes, "the time with -time-column", "-time-column sent_ms -window 1ms,0 -clip-to 4 -speedup 2", "1 request over 0s, 2 tokens in",
 			`fixtures.TimeColumn("sent_ms"), fixtures.Window(time.Millisecond, 0), fixtures.ClipTo(4), fixtures.Speedup(2)`},
 		{"-prompts", `{"a":{"b":"x"},"c":"y","n":3}`, "with -prompt-fields", "-prompt-fields a.b,c -limit-field n -requests 1", "1 prompt\n", `fixtures.PromptFields("a.b", "c"), fixtures.LimitField("n")`},
+		{"-prompts", `{"a":{"b":"x"}}`, `has "a.b", and`, "-prompt-fields a.b -out 2 -requests 1", "1 prompt\n", `fixtures.PromptFields("a.b")`},
+		{"-prompts", "id,\"b,c\"\n1,x\n", "-prompt-fields", `-prompt-fields "b,c" -out 2 -requests 1`, "1 prompt;", `fixtures.PromptFields("b,c")`},
 		{"-prompts", "a,b\n1,2\n", "pass -plain-text if", "-plain-text -out 2 -requests 1", "2 prompts", "fixtures.PlainText()"},
 	} {
 		path := filepath.Join(t.TempDir(), "file")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/csv"
 	"errors"
 	"flag"
 	"strconv"
@@ -47,12 +48,14 @@ func (f *runFlags) defineFileOptions(flags *flag.FlagSet) {
 	toggle(setting.AllTurns, "replay every user turn of a conversation in -prompts", fixtures.AllTurns())
 	toggle(setting.LastTurn, "send the last user turn of a conversation in -prompts, after its earlier messages", fixtures.LastTurn())
 	toggle(setting.PlainText, "take each line of -prompts as a prompt", fixtures.PlainText())
-	define(setting.PromptFields, "the `fields` of -prompts that hold the text, such as subject,ticket.body", func(s string) (fixtures.FileOption, []any, error) {
+	define(setting.PromptFields, "the `fields` of -prompts that hold the text, such as subject,ticket.body; put one with a comma in double quotes", func(s string) (fixtures.FileOption, []any, error) {
+		// As in a table's header, a name that holds a comma is quoted.
+		names, err := csv.NewReader(strings.NewReader(s)).Read()
 		var args []any
-		for name := range strings.SplitSeq(s, ",") {
+		for _, name := range names {
 			args = append(args, name)
 		}
-		return fixtures.PromptFields(strings.Split(s, ",")...), args, nil
+		return fixtures.PromptFields(names...), args, err
 	})
 	define(setting.SystemField, "the `field` of -prompts that holds the system prompt", named(fixtures.SystemField))
 	define(setting.LimitField, "the `field` of -prompts that holds the length limit", named(fixtures.LimitField))

@@ -79,20 +79,25 @@ func (fs fields) has(names ...string) bool {
 	return f != nil || err != nil
 }
 
-// labels lists the names for a message.
+// labels lists the names for a message. The members of an object stand in its place, as an option would name them.
 func (fs fields) labels() string {
-	if len(fs) == 0 {
-		return "no fields"
-	}
 	const most = 40
-	var list []string
-	for _, f := range fs[:min(len(fs), most)] {
-		list = append(list, quote(f.label))
+	list := fs.paths("")
+	if len(list) > most {
+		list = append(list[:most], "...")
 	}
-	if len(fs) > most {
-		list = append(list, "...")
+	return cmp.Or(strings.Join(list, ", "), "no fields")
+}
+
+func (fs fields) paths(prefix string) (list []string) {
+	for _, f := range fs {
+		if f.isObject() && len(f.open()) > 0 && strings.Count(prefix, ".") < 3 {
+			list = append(list, f.children.paths(prefix+f.label+".")...)
+		} else {
+			list = append(list, quote(prefix+f.label))
+		}
 	}
-	return strings.Join(list, ", ")
+	return list
 }
 
 // empty reports whether the field is missing, null or blank.
@@ -119,6 +124,8 @@ func (f *field) text() (string, error) {
 	switch {
 	case f == nil || f.isJSON && f.raw == "null":
 		return "", nil
+	case f.isObject() && len(f.open()) > 0:
+		return "", f.errorf("is not text: name one of its members, which are %s", fields{*f}.labels())
 	case !f.isString():
 		return "", f.errorf("is not text: make it a JSON string")
 	}

@@ -66,10 +66,10 @@ func (s Scenario) Validate() error {
 		return fmt.Errorf("%v is %v: give up to a year, or 0 for %v", setting.Timeout, s.Timeout, defaultTimeout)
 	case !(s.CancelShare >= 0 && s.CancelShare <= 1):
 		return fmt.Errorf("Scenario.CancelShare is %v: give a share from 0 to 1, such as 0.1", s.CancelShare)
-	case s.StopWhenDecided && s.Requests == 0:
-		return fmt.Errorf("%v needs a ceiling: set %v", setting.StopWhenDecided, setting.Requests)
 	case s.StopWhenDecided && (s.Shape().Staged || s.Shape().Listed):
 		return fmt.Errorf("%v would judge a changing load by its start: use it with a steady number of users or a steady rate", setting.StopWhenDecided)
+	case s.StopWhenDecided && s.Requests == 0:
+		return fmt.Errorf("%v needs a ceiling: set %v", setting.StopWhenDecided, setting.Requests)
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type Profile struct {
 	replies, prompts infer.Run
 	// doubt, if it has a reason, is why the run cannot be compared with any other.
 	doubt obstacle
+	// side is " in A" or " in B" where neither is the base.
+	side string
 }
 
 type obstacle struct {
@@ -78,8 +80,11 @@ func doubtOf(r *metrics.Result, s measure.Stat) obstacle {
 // the candidate's own speed or cost, could be keeping it within d of the base.
 func (d Difference) obstacle(base, candidate Profile) obstacle {
 	lengths := func(what string, b, c infer.Run, remedy string) obstacle {
-		return obstacle{metrics.ReasonNotComparable, fmt.Sprintf("the %s' lengths differ enough to explain it (%s tokens, against %s): make them equal%s",
-			what, text.Number(c.Value, 4), text.Number(b.Value, 4), remedy+setting.Either(", or if the change is meant, judge it with fixed limits or a new baseline", ""))}
+		if candidate.side < base.side { // both directions then say the same
+			b, c = c, b
+		}
+		return obstacle{metrics.ReasonNotComparable, fmt.Sprintf("the %s' lengths differ enough to explain it (%s tokens%s, against %s): make them equal%s",
+			what, text.Number(c.Value, 4), max(candidate.side, base.side), text.Number(b.Value, 4), remedy+setting.Either(", or if the change is meant, judge it with fixed limits or a new baseline", ""))}
 	}
 	switch m := d.stat.Metric; {
 	case base.doubt.reason != "" || candidate.doubt.reason != "":
@@ -88,7 +93,7 @@ func (d Difference) obstacle(base, candidate Profile) obstacle {
 		return obstacle{metrics.ReasonBuffered, candidate.buffering}
 	case m != measure.OutputTokens && d.explainedByLength(base.value, candidate.value, base.replies, candidate.replies, m.Length):
 		return lengths("replies", base.replies, candidate.replies, setting.Either(`, as with "ignore_eos"`, ", as with -ignore-eos"))
-	case m != measure.InputTokens && candidate.prompts.Value < base.prompts.Value && d.explainedByLength(base.value, candidate.value, base.prompts, candidate.prompts, m.Prompt):
+	case m != measure.InputTokens && d.explainedByLength(base.value, candidate.value, base.prompts, candidate.prompts, m.Prompt):
 		return lengths("prompts", base.prompts, candidate.prompts, "")
 	}
 	return obstacle{}
@@ -105,6 +110,7 @@ func (d Difference) alike(v metrics.Verdict, base, candidate Profile) metrics.Ve
 // Unlike says why s cannot be compared between two runs, or returns "". With no SLO to give a tolerance,
 // it asks what could hide a change of 5% on either side.
 func Unlike(s measure.Stat, a, b Profile) string {
+	a.side, b.side = " in A", " in B"
 	d := Difference{s, 0.05, true}
 	hides := func(base, candidate Profile) obstacle {
 		base.value, base.paced = candidate.value, candidate.value

@@ -37,7 +37,7 @@ func (b Billing) supports(s Stat) error {
 	case needs&(Priced|Metered) == 0:
 		return nil
 	case needs&Metered != 0 && !metered:
-		return errors.New("no model call is counted: " + setting.Either("put a perftest.Meter before each model, and list them in Endpoint.Upstreams", "only a test can count them, so start from -go"))
+		return errors.New("no model call is counted: " + setting.Either("put a perftest.Meter before each model, and list them in Endpoint.Upstreams", "only a test can count them, so drop this SLO, and start from what -go then prints"))
 	case metered && (s.Part != "" || s.Stage != ""):
 		return errors.New("a meter cannot tell which request a call was made for: drop Part and Stage, or run that traffic in a scenario of its own")
 	case needs&Priced == 0:

@@ -71,9 +71,9 @@ func TestCompareSaysWhenRunsAreNotComparable(t *testing.T) {
 		"the workloads differ":                func(r *metrics.Result) { r.Scenario.Workload = "other" },
 		"in B, the run was cut short: Ctrl-C": func(r *metrics.Result) { r.Incomplete = "Ctrl-C" },
 		"in B, the run stopped as soon as":    func(r *metrics.Result) { r.StoppedEarly = true },
-		"the replies' lengths differ":         each(func(q *metrics.Request) { q.OutputTokens = 5 }),
-		"the prompts' lengths differ":         each(func(q *metrics.Request) { q.InputTokens = 40 }),
-		"in B, 100% of the requests failed":   each(func(q *metrics.Request) { q.Failure = &metrics.Failure{Kind: metrics.FailureStatus} }),
+		"the replies' lengths differ enough to explain it (5 tokens in B, against 11)": each(func(q *metrics.Request) { q.OutputTokens = 5 }),
+		"the prompts' lengths differ":       each(func(q *metrics.Request) { q.InputTokens = 40 }),
+		"in B, 100% of the requests failed": each(func(q *metrics.Request) { q.Failure = &metrics.Failure{Kind: metrics.FailureStatus} }),
 	} {
 		c := compare(t, noisy(200*ms), noisy(100*ms, change))
 		assert.False(t, c.Comparable(), want)
@@ -81,6 +81,10 @@ func TestCompareSaysWhenRunsAreNotComparable(t *testing.T) {
 		assert.Contains(t, c.Text(), "not comparable: "+want)
 		assert.NotContains(t, c.Text(), "better", want)
 	}
+
+	longer := compare(t, noisy(100*ms), noisy(100*ms, each(func(q *metrics.Request) { q.InputTokens = q.InputTokens * 3 / 2 })))
+	assert.Equal(t, 1, strings.Count(longer.Text(), "not comparable: "))
+	assert.NotContains(t, longer.Text(), "better", "more tokens in are no gain")
 
 	// Buffering flatters only the pace.
 	buffered := compare(t, noisy(400*ms), noisy(100*ms, each(func(q *metrics.Request) { q.First, q.FirstEvents = q.Done, 11 })))
