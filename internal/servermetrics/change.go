@@ -66,7 +66,9 @@ type counters map[string]map[string]float64
 func (p page) counters() (engine string, all counters, err error) {
 	all = counters{}
 	// A server that has had no request yet may have declared its metrics and nothing more.
-	for _, metric := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(p.types)), maps.Keys(p.values)))) {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(p.types)), maps.Keys(p.values))
+	slices.Sort(names)
+	for _, metric := range slices.Compact(names) {
 		own, name := split(metric)
 		engine = cmp.Or(engine, own)
 		if own != engine && own != "" {

@@ -31,7 +31,7 @@ func histogram(name, labels string, sum float64, count int) string {
 }
 
 func llama(prompt, seconds, tokens string) string {
-	return "llamacpp:prompt_seconds_total " + prompt + "\nllamacpp:tokens_predicted_seconds_total " + seconds +
+	return "# TYPE llamacpp:prompt_seconds_total counter\nllamacpp:prompt_seconds_total " + prompt + "\nllamacpp:tokens_predicted_seconds_total " + seconds +
 		"\nllamacpp:tokens_predicted_total " + tokens + "\nllamacpp:prompt_tokens_seconds -nan\n"
 }
 
