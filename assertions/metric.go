@@ -44,6 +44,15 @@ func OutputTokens() Metric[float64] { return Metric[float64]{measure.OutputToken
 // In a comparison, and as a [Metric.Limit], more is worse.
 func InputTokens() Metric[float64] { return Metric[float64]{measure.InputTokens} }
 
+// Overhead is the part of a request's TTFT that was not a wait for a model. A retry's back-off, a slow tool
+// and a token that is held back are overhead, and the model's queue is not.
+// The service's model must be a mock from perftest.Serve, or behind a perftest.Meter.
+func Overhead() Metric[time.Duration] { return Metric[time.Duration]{measure.Overhead} }
+
+// UpstreamCalls is the model calls that a service made for one request, retries and calls after the reply included.
+// Failed requests count too. In a comparison, and as a [Metric.Limit], more is worse.
+func UpstreamCalls() Metric[float64] { return Metric[float64]{measure.UpstreamCalls} }
+
 // P is the q-th percentile by nearest rank, for q from 1 to 100. An SLO on it needs enough
 // requests for it to differ from the extreme: 10 for P(90), 100 for P(99).
 func (m Metric[T]) P(q float64) Stat[T] { return Stat[T]{m.metric.P(q)} }

@@ -42,12 +42,18 @@ func (s Stat[T]) Stage(name string) Stat[T] {
 	return s
 }
 
+// Admitted leaves out the requests that got 429. Those then no longer fail a test that has an SLO on ErrorRate().Admitted().
+func (s Stat[T]) Admitted() Stat[T] {
+	s.stat.Admitted = true
+	return s
+}
+
 // WorstWindow is the statistic in the worst stretch of length d, wherever in the run that starts.
 // An SLO on it must hold in every such window, and its verdict says when the worst one was.
 //
 // A request is in the windows in which it was due. A window with too few requests for the percentile is widened
 // until it has enough, and a run that is shorter than d is one window. A throughput counts what was
-// delivered in the window. ITL and costs have no window, and Confidence does not apply.
+// delivered in the window. ITL and an hourly bill have no window, and Confidence does not apply.
 func (s Stat[T]) WorstWindow(d time.Duration) Stat[T] { return Stat[T]{s.stat.WorstWindow(d)} }
 
 // AtMost is the SLO that the statistic is no more than limit.

@@ -52,5 +52,5 @@ func MtokPerDollar() Stat[float64] { return total(measure.MtokPerDollar) }
 // With Endpoint.Upstreams, the bill is for every call that the service made to a model.
 func CostPerRequest() Stat[float64] { return total(measure.CostPerRequest) }
 
-// UpstreamCallsPerRequest is the calls that the service made to its Endpoint.Upstreams, retries included, over all requests.
-func UpstreamCallsPerRequest() Stat[float64] { return total(measure.UpstreamCalls) }
+// UpstreamCallsPerRequest is all of a service's model calls over all its requests. Unlike [UpstreamCalls], it need not know whose each was.
+func UpstreamCallsPerRequest() Stat[float64] { return total(measure.CallsPerRequest) }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/served"
 	"github.com/streamslo/streamslo/mockserver/internal/wire"
 )
@@ -21,11 +22,15 @@ const maxBody = 32 << 20
 type exchange struct {
 	*Server
 	client
-	api    wire.API
-	record *record
-	job    *job // nil until the engine has it
-	pace   pace
-	reply  wire.Reply
+	api   wire.API
+	entry *entry
+	job   *job // nil until the engine has it
+	pace  pace
+	reply wire.Reply
+
+	// call is nil unless a run is recording it. text is space for what is said to it.
+	call *record.Reporter
+	text []byte
 
 	firstToken time.Time
 	closed     bool
@@ -44,23 +49,28 @@ func (s *Server) generate(w http.ResponseWriter, r *http.Request, route wire.Rou
 	if !s.authorized(r) {
 		status, err = http.StatusUnauthorized, errors.New(badKey)
 	}
+	x.beginCall(r, &req)
 	reached := s.config.NetworkDelay == 0 || x.sleepUntil(arrived)
 	if !reached {
 		arrived = time.Now()
 	}
 
-	x.record = &record{identity: s.journal.identify(&req, arrived), Entry: Entry{
+	x.entry = &entry{identity: s.journal.identify(&req, arrived), Entry: Entry{
 		Path: excerpt(r.URL.Path), Model: excerpt(req.Model), Stream: req.Stream,
 		MaxTokens: req.Limit, Prompt: excerpt(req.Prompt...), Tools: len(req.Tools), Arrived: arrived,
 	}}
 	if err == nil && reached {
-		j := newJob(&s.config, &req, x.record.identity)
-		if err = x.plan(j, &req); err == nil {
-			x.job, x.record.InputTokens = j, j.input
+		j := newJob(&s.config, &req, x.entry.identity)
+		err = x.plan(j, &req)
+		if err == nil {
+			status, err = http.StatusPaymentRequired, x.call.Admit(j.input, j.length) // a status that SDKs do not retry
+		}
+		if err == nil {
+			x.job, x.entry.InputTokens = j, j.input
 			s.engine.arrive(j, arrived)
 		}
 	}
-	s.journal.open(x.record)
+	s.journal.open(x.entry)
 	defer x.close(cancelled) // unless it has ended in another way by then
 	switch {
 	case x.job != nil:
@@ -88,7 +98,7 @@ func readBody(r *http.Request) ([]byte, int, error) {
 func (x *exchange) plan(j *job, req *wire.Request) error {
 	c := &x.config
 	x.reply = wire.Reply{
-		ID: j.key, Created: x.record.Arrived.Unix(), Model: cmp.Or(x.record.Model, c.Model),
+		ID: j.key, Created: x.entry.Arrived.Unix(), Model: cmp.Or(x.entry.Model, c.Model),
 		Input: j.input, Output: j.length, Usage: req.Usage, Batch: req.Batch,
 	}
 	if req.Batch != nil {
@@ -131,7 +141,7 @@ func (x *exchange) serve() {
 		x.api.SetQuota(x.w.Header(), q)
 	}
 	if j.refusal == nil {
-		if x.config.EarlyHeaders && x.record.Stream {
+		if x.config.EarlyHeaders && x.entry.Stream {
 			x.beginStream()
 			x.flush(nil)
 		}
@@ -142,7 +152,7 @@ func (x *exchange) serve() {
 	if len(j.faults) > 0 {
 		x.journal.update(func() {
 			for _, f := range j.faults {
-				x.record.Faults = append(x.record.Faults, f.Kind)
+				x.entry.Faults = append(x.entry.Faults, f.Kind)
 			}
 		})
 	}
@@ -156,15 +166,16 @@ func (x *exchange) serve() {
 		return
 	}
 	x.journal.update(func() {
-		x.record.Started, x.record.CachedTokens = j.started, j.cached
-		x.journal.stats.start(&x.record.Entry)
+		x.entry.Started, x.entry.CachedTokens = j.started, j.cached
+		x.journal.stats.start(&x.entry.Entry)
 	})
 
+	x.call.Note(func(r *record.Reply) { r.Input, r.Cached, r.Queue = j.input, j.cached, j.started.Sub(j.arrived) })
 	x.pace = j.pace(&x.config)
 	x.split = j.faults.find(Split) != nil
 	x.reply.Cached = j.cached
 	x.reply.Usage = x.reply.Usage && j.faults.find(NoUsage) == nil
-	if x.record.Stream {
+	if x.entry.Stream {
 		x.stream()
 	} else {
 		x.whole()
@@ -193,9 +204,10 @@ func (x *exchange) awaitToken(token int) bool {
 
 // generated notes that the reply has come this far.
 func (x *exchange) generated(tokens int) {
-	if x.record.tokens.Swap(int64(tokens)) == 0 && tokens > 0 {
+	if x.entry.tokens.Swap(int64(tokens)) == 0 && tokens > 0 {
 		x.firstToken = time.Now()
 	}
+	x.call.Note(func(r *record.Reply) { r.Output, r.ReasoningTokens = tokens, min(tokens, x.reply.Reasoning) })
 }
 
 // yield puts a reply's beginning and end in a fixed order under perftest.Simulated: after the timers of the
@@ -209,7 +221,7 @@ func (x *exchange) yield() {
 // begin sets the status and headers, which go out with the first bytes.
 func (x *exchange) begin(status int, contentType string) {
 	x.yield()
-	x.journal.update(func() { x.record.Status = status })
+	x.journal.update(func() { x.entry.Status = status })
 	x.w.Header().Set("Content-Type", contentType)
 	x.w.WriteHeader(status)
 }
@@ -249,11 +261,13 @@ func (x *exchange) close(how outcome) {
 		x.engine.leave(x.job)
 	}
 	x.journal.update(func() {
-		r := x.record
+		r := x.entry
 		r.Ended, r.Cancelled, r.OutputTokens = time.Now(), how == cancelled, int(r.tokens.Load())
 		x.journal.stats.end(&r.Entry, x.firstToken, how, x.reply.AtLimit)
 	})
-	if r := x.record; how == finished || r.OutputTokens > 0 {
-		served.CountTokens(x.ctx, r.InputTokens, r.OutputTokens)
-	}
+	x.call.Note(func(r *record.Reply) {
+		r.Status, r.Failed, r.Cancelled = x.entry.Status, r.Failed || how == failed, how == cancelled
+		r.Faltering = r.Faltering && how == cancelled
+	})
+	x.call.End()
 }

@@ -59,7 +59,7 @@ func excerpt(parts ...string) string {
 	return strings.ToValidUTF8(b.String(), "")
 }
 
-type record struct {
+type entry struct {
 	Entry // guarded by the journal's lock; only the request's handler writes it
 	identity
 	tokens atomic.Int64
@@ -69,7 +69,7 @@ type record struct {
 type journal struct {
 	mu     sync.Mutex
 	size   int
-	ring   []*record
+	ring   []*entry
 	oldest int
 	seen   seenHashes
 	stats  stats
@@ -84,13 +84,13 @@ func (s *Server) Log() []Entry {
 	defer j.mu.Unlock()
 	records := slices.Concat(j.ring[j.oldest:], j.ring[:j.oldest])
 	// Requests that took no time may have followed one another within an instant, so they keep their order.
-	rank := func(r *record) identity {
+	rank := func(r *entry) identity {
 		if r.Ended.Equal(r.Arrived) {
 			return identity{}
 		}
 		return r.identity
 	}
-	slices.SortStableFunc(records, func(a, b *record) int {
+	slices.SortStableFunc(records, func(a, b *entry) int {
 		return cmp.Or(a.Arrived.Compare(b.Arrived), rank(a).compare(rank(b)))
 	})
 	entries := make([]Entry, len(records))
@@ -128,7 +128,7 @@ func (j *journal) identify(req *wire.Request, at time.Time) identity {
 	return identity{hash, j.seen.count(hash, at)}
 }
 
-func (j *journal) open(r *record) {
+func (j *journal) open(r *entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.stats.waiting++

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/mockserver/internal/wire"
 )
 
@@ -52,6 +53,7 @@ func (x *exchange) stream() {
 			return
 		}
 		x.generated(end)
+		x.say(sent, end)
 		if !x.reply.Hidden || end > x.reply.Reasoning {
 			buf = events.Tokens(buf, sent, end)
 		}
@@ -84,7 +86,7 @@ func (x *exchange) stream() {
 }
 
 func (x *exchange) beginStream() {
-	if x.record.Status == 0 {
+	if x.entry.Status == 0 {
 		x.w.Header().Set("Cache-Control", "no-cache")
 		x.begin(http.StatusOK, "text/event-stream")
 	}
@@ -164,6 +166,9 @@ func (x *exchange) whole() {
 	body := x.api.Whole(&x.reply)
 	if ending != nil || x.job.faults.find(Malformed) != nil {
 		body = body[:len(body)/2]
+		x.call.Note(func(r *record.Reply) { r.Failed = true })
+	} else {
+		x.say(0, total)
 	}
 	x.begin(http.StatusOK, "application/json")
 	x.close(how)

@@ -145,22 +145,35 @@ func TestCallsAfterTheReplyAreBilled(t *testing.T) {
 	assert.Equal(t, []int{1, 3, 2}, []int{r.Upstreams[0].Calls, r.Upstreams[0].OutputTokens, r.Spend.Requests})
 }
 
-func TestACancelledCallIsAnEstimate(t *testing.T) {
+func TestOnlyALiveModelsCancelledCallIsAnEstimate(t *testing.T) {
 	server, s := mockserver.New(steady), oneRequest(100)
 	s.CancelShare = 1
-	r := perftest.Run(t, metered(simulate(server, priced(listPrice)), oneCall), s, a.CostPerRequest().AtMost(1))
+	r := perftest.Run(t, metered(simulate(server, priced(listPrice)), oneCall), s, a.CostPerRequest().AtMost(1), a.NoWarnings())
 	assert.True(t, server.Log()[0].Cancelled)
-	assert.Equal(t, []int{1, server.Log()[0].OutputTokens}, []int{r.Upstreams[0].Estimated, r.Upstreams[0].OutputTokens})
+	assert.Equal(t, []int{0, server.Log()[0].OutputTokens}, []int{r.Upstreams[0].Estimated, r.Upstreams[0].OutputTokens})
+
+	r = perftest.Run(t, metered(simulate(opaque(mockserver.New(steady)), priced(listPrice)), oneCall), s, a.CostPerRequest().AtMost(1))
+	assert.Equal(t, 1, r.Upstreams[0].Estimated)
 	assert.Contains(t, r.Verdicts[0].Got, "~")
 	assert.Contains(t, fmt.Sprint(r.Warnings), "1 of 1 call to a model ended with no usage")
 
-	// Nothing is seen of a whole reply that is abandoned.
-	r, _ = try(t, metered(mock(steady, priced(listPrice)), thenAnswering(func(ctx context.Context, model perftest.Endpoint) {
-		ctx, cancel := context.WithTimeout(ctx, 500*ms)
+	// The service sees nothing of a whole reply that it abandons, but pays for it.
+	r = perftest.Run(t, metered(mock(steady, priced(listPrice)), thenAnswering(func(ctx context.Context, model perftest.Endpoint) {
+		ctx, cancel := context.WithTimeout(ctx, 505*ms)
 		defer cancel()
 		post(ctx, model, chatPath, `{"messages":[{"role":"user","content":"a"}]}`)
-	})), oneRequest(1), a.CostPerRequest().AtMost(1))
-	assert.Equal(t, []metrics.Reason{metrics.ReasonMissingData}, reasons(r))
+	})), oneRequest(1), anyErrors)
+	assert.Equal(t, 41, r.Upstreams[0].OutputTokens)
+}
+
+// opaque hides a mock from the record, so that it stands for a live model.
+func opaque(h http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		defer context.AfterFunc(r.Context(), cancel)()
+		h.ServeHTTP(w, r.WithContext(ctx))
+	})
 }
 
 func TestAPriceThatNoCallMatchesGetsAWarning(t *testing.T) {
@@ -192,7 +205,7 @@ func TestEachModelHasItsOwnPrice(t *testing.T) {
 		post(ctx, model, chatPath, unmetered)
 	})
 	r := perftest.Run(t, metered(mock(steady, priced(listPrice)), service), oneRequest(1))
-	assert.Contains(t, fmt.Sprint(r.Warnings), "calls to several models (big, embedder) are billed at one price: list the meter in Endpoint.Upstreams once for each, with that Model and its Price")
+	assert.Contains(t, fmt.Sprint(r.Warnings), "calls to several models (big, embedder) are billed at one price: list their endpoint in Endpoint.Upstreams once for each, with that Model and its Price")
 
 	r = perftest.Run(t, metered(mock(steady, priced(listPrice)), service, func(e *perftest.Endpoint) {
 		embedder := e.Upstreams[0]
@@ -220,11 +233,10 @@ func TestACostThatLeavesCallsOutCannotPass(t *testing.T) {
 	})
 	rerank := metered(simulate(onPost(func(http.ResponseWriter, *http.Request) {}), priced(listPrice)),
 		thenAnswering(func(ctx context.Context, model perftest.Endpoint) { post(ctx, model, "/v1/rerank", "{}") }))
-	idle := metered(mock(steady, priced(listPrice)), thenAnswering(func(context.Context, perftest.Endpoint) {}))
 	s, slo := scenario(perftest.Users(2), 10, 10), a.CostPerMtokOut().AtMost(1e9)
 	for want, target := range map[string]perftest.Simulated{
-		"600 more tokens than the replies reported": unlisted(2, listPrice), "300 tokens that no meter counted": bypass,
-		"the service called /v1/rerank": rerank, "no call reached a meter": idle,
+		"300 tokens that have no price": bypass,
+		"the service called /v1/rerank": rerank,
 	} {
 		r, seen := try(t, target, s, slo)
 		assert.Equal(t, []metrics.Reason{metrics.ReasonMissingData}, reasons(r))
@@ -232,7 +244,7 @@ func TestACostThatLeavesCallsOutCannotPass(t *testing.T) {
 	}
 
 	perftest.Run(t, unlisted(2, perftest.Price{PerHour: 1}), s, slo)
-	perftest.Run(t, unlisted(2, listPrice), s, a.NoWarnings())
+	assert.InDelta(t, 3*0.12, read(t, perftest.Run(t, unlisted(2, listPrice), s, a.NoWarnings()), a.CostPerRequest()), 1e-12)
 	s.CancelShare, s.Warmup = 0.3, 3
 	perftest.Run(t, unlisted(0, listPrice), s, slo)
 	perftest.Run(t, mock(withFaults(steady, mockserver.Fault{Kind: mockserver.Cut, AfterTokens: 9, Share: 0.4}), priced(listPrice)), s, slo, anyErrors)
@@ -245,9 +257,8 @@ func TestWhatAMeterCannotDoIsRefused(t *testing.T) {
 		slo    perftest.SLO
 	}{
 		"Upstreams[0] has no price": {priceless, a.CostPerRequest().AtMost(1)},
-		"drop Part and Stage":       {priceless, a.UpstreamCallsPerRequest().Part("chat").AtMost(1)},
-		"no model call is counted":  {mock(steady), a.UpstreamCallsPerRequest().AtMost(1)},
-		"counts nothing":            {mock(steady, func(e *perftest.Endpoint) { e.Upstreams = []perftest.Endpoint{*e} }), anyErrors},
+		"no model call is seen":     {mock(steady), a.UpstreamCallsPerRequest().AtMost(1)},
+		"counts nothing":            {mock(steady, func(e *perftest.Endpoint) { e.Upstreams = []perftest.Endpoint{{URL: e.URL}} }), anyErrors},
 		"listed twice":              {metered(mock(steady), oneCall, func(e *perftest.Endpoint) { e.Upstreams = append(e.Upstreams, e.Upstreams...) }), anyErrors},
 	} {
 		r, seen := try(t, c.target, oneRequest(1), c.slo)
@@ -349,9 +360,9 @@ func TestAGatewayBeforeALiveModelIsMeteredOrRefused(t *testing.T) {
 
 func TestACallThatOnlyAddsInputOrOnlyOutputIsMissedByNoBill(t *testing.T) {
 	s, slo := scenario(perftest.Users(2), 10, 100), a.CostPerRequest().AtMost(1e9)
-	for _, body := range []string{
-		`{"max_tokens":1,"messages":[{"role":"user","content":"a b c"}]}`, // 15% more input
-		`{"max_tokens":15,"messages":[{"role":"user","content":"a"}]}`,    // 15% more output
+	for body, extra := range map[string]float64{
+		`{"max_tokens":1,"messages":[{"role":"user","content":"a b c"}]}`: 0.013,
+		`{"max_tokens":15,"messages":[{"role":"user","content":"a"}]}`:    0.151,
 	} {
 		r, _ := try(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
 			model := mock(steady)(t)
@@ -360,6 +371,6 @@ func TestACallThatOnlyAddsInputOrOnlyOutputIsMissedByNoBill(t *testing.T) {
 				calling(0, model).ServeHTTP(w, r)
 			}), priced(listPrice))(t)
 		}), s, slo)
-		assert.Equal(t, []metrics.Reason{metrics.ReasonMissingData}, reasons(r), body)
+		assert.InDelta(t, 1.02+extra, read(t, r, a.CostPerRequest()), 1e-12, body)
 	}
 }

@@ -73,11 +73,11 @@ func TestAFailureSaysHowLongItWaitedForAConnection(t *testing.T) {
 	twoConnections := func(e *perftest.Endpoint) { e.Client.Transport.(*http.Transport).MaxConnsPerHost = 2 }
 	s, slo := scenario(perftest.Users(4), 20, 11), a.TTFT().P(90).AtMost(150*ms)
 	_, seen := try(t, mock(steady, twoConnections), s, slo)
-	assert.Contains(t, seen.String(), "mean TTFT of 300ms, 200ms was the wait for a connection")
+	assert.Regexp(t, `Connection +200ms +67%\n +Waiting for the server +100ms +33%`, seen.String())
 
 	_, seen = try(t, mock(mockserver.Config{TTFT: 300 * ms}), s, slo)
 	assert.True(t, seen.failed)
-	assert.NotContains(t, seen.String(), "connection")
+	assert.NotContains(t, seen.String(), "where the time went")
 }
 
 func TestAStageGetsNoCreditForAStalledReply(t *testing.T) {

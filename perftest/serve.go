@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/streamslo/streamslo/internal/address"
+	"github.com/streamslo/streamslo/internal/endpoint"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/served"
 	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/mockserver"
@@ -24,32 +26,33 @@ func Serve(t testing.TB, h http.Handler) Endpoint {
 		t.Fatal("Serve has a nil handler: give one such as mockserver.New(mockserver.Config{})")
 		return Endpoint{}
 	}
-	addr, err := sim.Of(t).Serve(t, h)
+	addr, host, err := sim.Of(t).Serve(t, h)
 	if err != nil {
 		t.Fatalf("Serve cannot listen on loopback: %v", err)
 		return Endpoint{}
 	}
-	return endpointAt(t, addr, h)
+	return endpointAt(t, addr, host, h)
 }
 
 // Listen is [Serve] for a server that is not an http.Handler, such as one for fasthttp or gRPC. Give the listener
 // to that server, and stop it with t.Cleanup. A [Backend] reaches it through [Endpoint.DialContext].
 func Listen(t testing.TB) (net.Listener, Endpoint) {
 	t.Helper()
-	l, err := sim.Of(t).Listen(t)
+	l, host, err := sim.Of(t).Listen(t)
 	if err != nil {
 		t.Fatalf("Listen cannot listen on loopback: %v", err)
 		return nil, Endpoint{}
 	}
-	return l, endpointAt(t, l.Addr(), nil)
+	return l, endpointAt(t, l.Addr(), host, nil)
 }
 
-func endpointAt(t testing.TB, addr net.Addr, h http.Handler) Endpoint {
+func endpointAt(t testing.TB, addr net.Addr, host *record.Host, h http.Handler) Endpoint {
 	state := sim.Of(t)
-	e, server := Endpoint{URL: "http://" + addr.String(), Model: "mock", Client: state.Client(t)}, state.Server(addr.String())
+	e, server := Endpoint{URL: "http://" + addr.String(), Model: "mock", Client: state.Client(t)}, state.Server(addr.String(), host)
 	server.Handler = h
 	_, server.IsMock = h.(*mockserver.Server)
 	served.Set(&e, server)
+	host.Model.Store(server.IsMock || endpoint.Behind(&e) != nil)
 	return e
 }
 

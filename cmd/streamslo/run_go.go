@@ -71,11 +71,13 @@ func (f *runFlags) writeTest(to io.Writer, scenarios []engine.Scenario) error {
 	return err
 }
 
-// checkForTest finds the mistakes that the test would meet whatever its environment. That may yet give it a price.
+// checkForTest finds the mistakes that the test would meet whatever its environment. That may yet give it a price, and its author a model.
 func (f *runFlags) checkForTest(scenarios []engine.Scenario) error {
 	e := f.endpoint
 	e.Price = cmp.Or(e.Price, metrics.Price{InputPerMtok: 1})
-	errs := []error{measure.ValidPrice(e.Price), budget.Validate(e.Budget, e.Price), judge.Validate(f.slos(), gate.SettingOf(&e, scenarios[0]))}
+	in := gate.SettingOf(&e, scenarios[0], nil)
+	in.Billing.Recorded = true
+	errs := []error{measure.ValidPrice(e.Price), budget.Validate(e.Budget, e.Price), judge.Validate(f.slos(), in)}
 	for _, s := range scenarios {
 		errs = append(errs, s.Validate())
 	}
@@ -221,6 +223,7 @@ func (g *goFile) slo(p parsedSLO) string {
 	}
 	code += when(s.Kind != measure.Total, "."+s.Kind.Method()+"("+when(s.Kind == measure.Percentile, fmt.Sprint(s.Q))+")")
 	code += when(s.Part != "", ".Part("+strconv.Quote(s.Part)+")")
+	code += when(s.Admitted, ".Admitted()")
 	if s.Windowed {
 		code += ".WorstWindow(" + g.duration(s.Window) + ")"
 	}

@@ -186,6 +186,8 @@ func parseStat(steps []step) (stat measure.Stat, err error) {
 			return stat, fmt.Errorf("it has .%s twice: keep one, and give the other a -slo of its own", s.word)
 		case s.is("part"):
 			stat.Part, stat.Unnamed = s.arg, s.arg == ""
+		case s.is("admitted") && s.arg == "":
+			stat.Admitted = true
 		case isWorst:
 			d, err := time.ParseDuration(s.arg)
 			if err != nil {
@@ -193,7 +195,7 @@ func parseStat(steps []step) (stat measure.Stat, err error) {
 			}
 			stat = stat.WorstWindow(d)
 		case !isKind:
-			return stat, fmt.Errorf("%q is not a statistic: give one of %s", s.word, strings.Join(append(kinds, "worst(1m)", "part(NAME)"), ", "))
+			return stat, fmt.Errorf("%q is not a statistic: give one of %s", s.word, strings.Join(append(kinds, "worst(1m)", "part(NAME)", "admitted"), ", "))
 		case kinds == nil:
 			return stat, fmt.Errorf("%s has one value for a run: drop .%s", steps[0].word, s.word)
 		case stat.Kind != measure.Total || !slices.Contains(m.Kinds(), kind):

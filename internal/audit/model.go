@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/mockserver"
 )
@@ -196,7 +197,7 @@ func (t *tap) WriteHeader(status int) {
 }
 
 // note takes a token to be ready when it was due. A service that reads slowly holds up the writes, but not the model.
-func (t *tap) note(text []byte) {
+func (t *tap) note(_ record.Channel, text []byte) {
 	t.model.update(func() {
 		at, heard := t.model.now(), &t.call.text
 		if n := len(heard.marks); n > 0 && !t.call.injected {

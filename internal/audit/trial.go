@@ -12,6 +12,7 @@ import (
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/internal/testcall"
@@ -151,7 +152,7 @@ func (tr *trial) send(ctx context.Context, u user) *exchange {
 	defer cancel()
 	var mu sync.Mutex // a Backend may emit from any goroutine, and late
 	var heard transcript
-	onText := func(text []byte) {
+	onText := func(_ record.Channel, text []byte) {
 		mu.Lock()
 		first := len(heard.marks) == 0
 		heard.add(text, tr.now())

@@ -3,8 +3,11 @@
 package bench
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"runtime"
 	"strings"
 	"testing"
@@ -42,6 +45,25 @@ func liveHeap() int {
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)
 	return int(m.HeapAlloc)
+}
+
+func TestAResultKeepsUnder200BytesACall(t *testing.T) {
+	const requests = 1000
+	r := perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+		model := perftest.Serve(t, mockserver.New(mockserver.Config{TTFT: 123_456_789, TPOT: 12_345_678}))
+		to, _ := url.Parse(model.URL)
+		return perftest.Serve(t, &httputil.ReverseProxy{Transport: model.Client.Transport, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(to) }})
+	}), perftest.Scenario{Load: perftest.Users(4), Requests: requests, Workload: fixtures.Synthetic(promptTokens, 2)})
+	require.Len(t, r.UpstreamCalls, requests)
+	stored, err := json.Marshal(r.UpstreamCalls)
+	require.NoError(t, err)
+	inFile, with := len(stored)/requests, liveHeap()
+	r.UpstreamCalls = nil
+	each := (with - liveHeap()) / requests
+	runtime.KeepAlive(r)
+	t.Logf("%d bytes a call in memory, and %d in a file", each, inFile)
+	assert.Less(t, max(each, inFile), 200)
+	assert.Greater(t, each, 100, "the calls were not what was freed")
 }
 
 func TestAResultKeepsAtMost512BytesARequest(t *testing.T) {

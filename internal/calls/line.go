@@ -4,108 +4,125 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-// A line is the calls to one meter that are billed at one price.
+// A line is the calls to one model's server that are billed at one price.
 type line struct {
+	host *record.Host
+	// meter is nil for a mock that is listed as it is.
 	meter *Meter
-	// model chooses the line. A meter's first line also takes the models that have none.
+	// model chooses the line. A host's first line also takes the models that have none.
 	model   string
 	account *budget.Account
-	// measured is what the measured calls used, and counted includes the warm-up.
-	measured, counted metrics.Upstream
-	// models are a few of the names that the measured calls gave.
-	models []string
 }
 
-func (b *Bill) lineFor(m *Meter, model string) (first *line) {
-	for _, l := range b.lines {
-		switch {
-		case l.meter != m:
-		case model != "" && l.model == model:
-			return l
-		case first == nil:
-			first = l
-		}
+// lineFor returns the index of a line, or -1.
+func (b *Bill) lineFor(h *record.Host, model string) int {
+	if i := slices.IndexFunc(b.lines, func(l line) bool { return l.host == h && l.model == model }); i >= 0 && model != "" {
+		return i
 	}
-	return first
+	return slices.IndexFunc(b.lines, func(l line) bool { return l.host == h })
 }
 
-// admit reserves a call's worst case, and sets what bills it.
-func (b *Bill) admit(m *Meter, call *client.Relay, path string, worst budget.Reservation) error {
-	l := b.lineFor(m, call.Model)
+// Admit implements [record.Payer].
+func (b *Bill) Admit(call *record.Reporter, h *record.Host, model string, input, output int) error {
+	account := b.lines[b.lineFor(h, model)].account
+	hold, err := b.reserve(account, budget.Reservation{Input: input, Output: output}, nil)
+	if err == nil {
+		call.OnEnd(func(r record.Reply) { b.stop(account.Settle(hold, tokensOf(r))) })
+	}
+	return err
+}
+
+func tokensOf(r record.Reply) measure.Tokens {
+	if r.Status >= 400 {
+		return measure.Tokens{}
+	}
+	return measure.Tokens{Input: r.Input, Cached: r.Cached, CacheWrite: r.CacheWrite, Output: r.Output}
+}
+
+// reserve holds a call's worst case, unless the run has been stopped or there is a refusal.
+func (b *Bill) reserve(account *budget.Account, worst budget.Reservation, refusal error) (hold budget.Hold, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var hold budget.Hold
-	switch {
-	case b.err != nil:
-	case call.API == nil && l.account.CountsTokens():
-		b.err = fmt.Errorf("the budget cannot be kept: the service called %s, whose tokens a meter cannot count: budget in requests, or serve that path apart", text.Cut(path, 100))
-	default:
-		hold, b.err = l.account.Reserve(worst)
+	b.err = cmp.Or(b.err, refusal)
+	if b.err == nil {
+		hold, b.err = account.Reserve(worst)
 	}
-	if b.err != nil {
-		return b.err
+	return hold, b.err
+}
+
+// stop ends the run for a call that overran. A nil error does nothing.
+func (b *Bill) stop(err error) {
+	if err != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.err = cmp.Or(b.err, err)
+		b.cut() // the replies in flight would overrun too
 	}
-	if l.account.CountsTokens() && worst.Output > 0 {
+}
+
+// admitRelay reserves the worst case of a meter's call, and sets what bills it.
+func (b *Bill) admitRelay(account *budget.Account, call *client.Relay, r *http.Request, worst budget.Reservation) error {
+	var refusal error
+	if call.API == nil && account.CountsTokens() {
+		refusal = fmt.Errorf("the budget cannot be kept: the service called %s, whose tokens a meter cannot count: budget in requests, or serve that path apart", text.Cut(r.URL.EscapedPath(), 100))
+	}
+	hold, err := b.reserve(account, worst, refusal)
+	if err != nil {
+		return err
+	}
+	if account.CountsTokens() && worst.Output > 0 {
 		call.MaxTokens = worst.Output + engine.OverrunTokens
 	}
-	b.begun, b.pending = b.begun+1, b.pending+1
-
-	measured, relayed := b.measuring, call.Relayed
+	relayed, reporter := call.Relayed, call.Record
 	call.Done = func(o *client.Outcome) {
 		var charged measure.Tokens
 		if relayed.API != nil {
 			charged = engine.Billed(o, hold.Worst())
 		}
-		err := l.account.Settle(hold, charged)
-		if err != nil && relayed.Limit == 0 && charged.Output > defaultLimit {
-			err = fmt.Errorf("the budget cannot be kept: the service set no length limit, and a reply ran past the %d tokens that were reserved: set one", defaultLimit)
-		}
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.pending--
-		count(&l.counted, relayed, path, o)
-		if measured {
-			count(&l.measured, relayed, path, o)
-			if relayed.API != nil && len(l.models) < 4 && !slices.Contains(l.models, relayed.Model) {
-				l.models = append(l.models, relayed.Model)
+		reporter.OnEnd(func(reply record.Reply) {
+			if reply.Exact {
+				charged = tokensOf(reply)
 			}
-		}
-		b.err = cmp.Or(b.err, err)
-		if err != nil {
-			b.cut() // the replies in flight would overrun too
-		}
+			err := account.Settle(hold, charged)
+			if err != nil && relayed.Limit == 0 && charged.Output > defaultLimit {
+				err = fmt.Errorf("the budget cannot be kept: the service set no length limit, and a reply ran past the %d tokens that were reserved: set one", defaultLimit)
+			}
+			b.stop(err)
+		})
+		reporter.Note(func(reply *record.Reply) {
+			reply.Cancelled = o.Failure != nil && r.Context().Err() != nil
+			reply.Failed = o.Failure != nil && !reply.Cancelled && o.Failure.Kind != metrics.FailureEmpty
+			count(reply, relayed, o)
+		})
+		reporter.End()
 	}
 	return nil
 }
 
-// count adds a call to m by its usage. What the server did not report is estimated, where a budget takes the worst.
-func count(m *metrics.Upstream, call stream.Relayed, path string, o *client.Outcome) {
+// count notes a live call's usage. What the server did not report is estimated, where a budget takes the worst.
+func count(reply *record.Reply, call stream.Relayed, o *client.Outcome) {
 	const bytesPerToken = 4
 	u := o.Usage
-	m.Calls++
-	if o.Failure != nil && (o.Unbilled || o.Failure.Status != 0) {
+	if o.Failure != nil && (o.Unbilled || o.Failure.Status != 0) || call.API == nil {
 		return
 	}
-	if call.API == nil {
-		m.Uncounted = cmp.Or(m.Uncounted, text.Cut(path, 100))
-		return
-	}
-	if u.Input == 0 || !call.API.InputOnly && (u.Output == 0 || o.Failure != nil) {
-		m.Estimated++
+	reply.Estimated = u.Input == 0 || !call.API.InputOnly && (u.Output == 0 || o.Failure != nil)
+	if reply.Estimated {
 		u.Input = cmp.Or(u.Input, max(len(call.Body)/bytesPerToken, bytes.Count(call.Body, []byte(" "))))
 		u.Output = max(u.Output, o.Size.MinTokens(), cmp.Or(len(o.Tokens), o.Size.Bytes/bytesPerToken))
 	}
-	m.InputTokens, m.OutputTokens = m.InputTokens+u.Input, m.OutputTokens+u.Output
-	m.CachedTokens, m.CacheWriteTokens = m.CachedTokens+u.Cached, m.CacheWriteTokens+u.CacheWrite
+	reply.Input, reply.Cached, reply.CacheWrite, reply.Output, reply.ReasoningTokens = u.Input, u.Cached, u.CacheWrite, u.Output, u.Reasoning
 }

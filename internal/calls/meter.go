@@ -2,21 +2,21 @@
 package calls
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"regexp"
-	"sync/atomic"
 
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/served"
 	"github.com/streamslo/streamslo/internal/stream"
+	"github.com/streamslo/streamslo/perftest/metrics"
 	"github.com/streamslo/streamslo/perftest/spec"
 )
 
@@ -33,8 +33,7 @@ type Meter struct {
 	// Both apply to every API that is as InputOnly as the model's own: embeddings have another model than chat.
 	name  string
 	extra map[string]json.RawMessage
-	// bill is that of the run under way, and idle takes the calls that are made outside any run.
-	bill atomic.Pointer[Bill]
+	// idle takes the calls that no run pays for.
 	idle *Bill
 }
 
@@ -62,7 +61,7 @@ func NewMeter(ctx context.Context, e *spec.Endpoint, env *endpoint.Env, virtual 
 	}
 	price := e.Price
 	price.PerHour, price.OutputWeight = 0, 0 // only runs are charged by the hour
-	m.idle.lines = []*line{{meter: m, account: budget.Open(price, 0, envBudget)}}
+	m.idle.lines = []line{{account: budget.Open(price, 0, envBudget)}}
 	return m, nil
 }
 
@@ -90,15 +89,23 @@ func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.model.HTTP.Relay(context.Background(), w, r, call)
 		return
 	}
-	bill := cmp.Or(m.bill.Load(), m.idle)
+	bill, host := m.idle, (*record.Host)(nil)
+	if payer := record.HostOf(r).Payer.Load(); payer != nil {
+		bill, host = (*payer).(*Bill), record.HostOf(r)
+	}
 	rename := func(model string) string {
-		if m.name == "" || bill.lineFor(m, model) != bill.lineFor(m, "") {
+		if m.name == "" || bill.lineFor(host, model) != bill.lineFor(host, "") {
 			return model
 		}
 		return m.name
 	}
 	worst := budget.Reservation{Input: len(body) + engine.TemplateTokens}
+	asked := record.Asked{Kind: metrics.CallUnread, Path: path, Prompt: func() []string { return record.Strings(body) }}
 	if api := stream.APIAt(path); api != nil {
+		asked.Kind = metrics.CallReply
+		if api.InputOnly {
+			asked.Kind = metrics.CallEmbeddings
+		}
 		if api.InputOnly == stream.APIs[m.model.API].InputOnly {
 			call.Relayed = api.Relay(path, body, rename, m.extra)
 		} else {
@@ -110,7 +117,11 @@ func (m *Meter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 
-	if err := bill.admit(m, &call, path, worst); err != nil {
+	asked.Model = call.Model
+	call.Record = record.Relay(r, asked)
+	if err := bill.admitRelay(bill.lines[bill.lineFor(host, call.Model)].account, &call, r, worst); err != nil {
+		call.Record.Note(func(reply *record.Reply) { reply.Status = http.StatusPaymentRequired })
+		call.Record.End()
 		refuse(w, http.StatusPaymentRequired, err.Error()) // a status that SDKs do not retry
 		return
 	}

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/streamslo/streamslo/internal/endpoint"
 	"github.com/streamslo/streamslo/internal/engine"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/served"
 	"github.com/streamslo/streamslo/perftest/metrics"
 	"github.com/streamslo/streamslo/perftest/spec"
@@ -27,17 +29,26 @@ func (m *fakeModel) RoundTrip(r *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(reply))}, nil
 }
 
-func open(t *testing.T, limit spec.Budget) (*Meter, *line, *fakeModel) {
-	model := new(fakeModel)
+// open returns a meter under a run, and what ends the run and gives the meter's counts.
+func open(t *testing.T, limit spec.Budget) (http.Handler, func() metrics.Upstream, *fakeModel) {
+	model, host := new(fakeModel), new(record.Log).NewHost()
 	m, err := NewMeter(t.Context(), &spec.Endpoint{URL: "http://127.0.0.1:0", APIKey: "the-models-key", Client: &http.Client{Transport: model}}, new(endpoint.Env), true)
 	require.NoError(t, err)
 	t.Cleanup(m.Close)
 	metered := spec.Endpoint{Budget: limit}
-	served.Set(&metered, &served.Server{Handler: m})
-	bill, err := new(Budgets).Open(t.Context(), &endpoint.Conn{Endpoint: spec.Endpoint{Upstreams: []spec.Endpoint{metered}}}, engine.Scenario{})
+	served.Set(&metered, &served.Server{Handler: m, Host: host})
+	conn := &endpoint.Conn{Endpoint: spec.Endpoint{Upstreams: []spec.Endpoint{metered}}, Redact: strings.Clone}
+	bill, err := new(Budgets).Open(conn, engine.Scenario{}, engine.Clock{}, nil)
 	require.NoError(t, err)
-	bill.Prepare(t.Context())
-	return m, bill.lines[0], model
+	finish := func() metrics.Upstream {
+		var r metrics.Result
+		require.NoError(t, bill.Finish(t.Context(), &r))
+		return r.Upstreams[0]
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c, _ := net.Pipe()
+		record.Serve(m, w, r.WithContext(host.ConnContext(r.Context(), c)))
+	}), finish, model
 }
 
 func post(m http.Handler, path, body string) *httptest.ResponseRecorder {
@@ -48,11 +59,11 @@ func post(m http.Handler, path, body string) *httptest.ResponseRecorder {
 }
 
 func TestACallIsRelayedWithTheModelsKeyAndCounted(t *testing.T) {
-	m, line, model := open(t, spec.Budget{})
+	m, finish, model := open(t, spec.Budget{})
 	assert.Equal(t, reply, post(m, "/v1/chat/completions", `{"max_tokens":10}`).Body.String())
 	post(m, "/v1/messages/count_tokens", `{}`)
 	assert.Equal(t, []string{"Bearer the-models-key", "Bearer the-models-key"}, model.keys)
-	assert.Equal(t, metrics.Upstream{Target: metrics.Target{URL: "http://127.0.0.1:0", API: "chat"}, Calls: 1, InputTokens: 7, OutputTokens: 3}, line.measured)
+	assert.Equal(t, metrics.Upstream{Target: metrics.Target{URL: "http://127.0.0.1:0", API: "chat"}, Calls: 1, InputTokens: 7, OutputTokens: 3}, finish())
 }
 
 func TestABudgetReservesEveryReplyThatACallAsksFor(t *testing.T) {
@@ -69,9 +80,9 @@ func TestABudgetReservesEveryReplyThatACallAsksFor(t *testing.T) {
 }
 
 func TestACallThatCannotBeCountedIsRefusedOnlyUnderABudgetInTokens(t *testing.T) {
-	m, line, _ := open(t, spec.Budget{Requests: 5})
+	m, finish, _ := open(t, spec.Budget{Requests: 5})
 	assert.Equal(t, http.StatusOK, post(m, "/v1/rerank", `{}`).Code)
-	assert.Equal(t, "/v1/rerank", line.measured.Uncounted)
+	assert.Equal(t, "/v1/rerank", finish().Uncounted)
 
 	m, _, _ = open(t, spec.Budget{Tokens: 1_000_000})
 	assert.Equal(t, http.StatusPaymentRequired, post(m, "/v1/rerank", `{}`).Code)

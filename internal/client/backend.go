@@ -10,6 +10,7 @@ import (
 
 	openai "github.com/sashabaranov/go-openai"
 
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
 	"github.com/streamslo/streamslo/perftest/spec"
@@ -49,8 +50,10 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 
 	reply, err := b.Generate(ctx, call.Body.request.call(func(token spec.Token) {
 		text, isReasoning := token.Text, token.Reasoning
-		if call.OnText != nil {
-			call.OnText([]byte(text))
+		if call.OnText != nil && isReasoning {
+			call.OnText(record.Reasoning, []byte(text))
+		} else if call.OnText != nil {
+			call.OnText(record.Text, []byte(text))
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -85,7 +88,7 @@ func (b Backend) generate(outer context.Context, call Call) *Outcome {
 	if !o.Streamed {
 		answer.WriteString(reply.Text)
 		if call.OnText != nil {
-			call.OnText([]byte(reply.Text))
+			call.OnText(record.Text, []byte(reply.Text))
 		}
 		finder.AddContent([]byte(reply.Text), o.Done)
 		o.Size.Add([]byte(reply.Text))

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/metrics"
 	"github.com/streamslo/streamslo/perftest/spec"
@@ -25,6 +26,8 @@ type Relay struct {
 	stream.Relayed
 	// MaxTokens, if not 0, breaks off a reply that is clearly longer.
 	MaxTokens int
+	// Record, if set, is told of the reply as it comes.
+	Record *record.Reporter
 	// Done is called once with what came of it, if possible before the service has the last of the reply.
 	Done func(*Outcome)
 }
@@ -55,6 +58,12 @@ func (c *HTTP) Relay(stop context.Context, w http.ResponseWriter, r *http.Reques
 	}
 	defer resp.Body.Close()
 	maps.Copy(w.Header(), withoutHopHeaders(resp.Header))
+	call.Record.Note(func(reply *record.Reply) {
+		reply.Status = resp.StatusCode
+		if !call.Stream {
+			reply.First = time.Now() // the service may have read all of it before the parser has
+		}
+	})
 	if resp.StatusCode/100 != 2 {
 		o.refuse(&spec.StatusError{Status: resp.StatusCode})
 	}
@@ -73,7 +82,9 @@ func (c *HTTP) copyReply(w http.ResponseWriter, resp *http.Response, call Relay,
 	defer c.readers.Put(rd)
 	p, reading := &rd.parser, call.API != nil
 	if reading {
-		p.Reset(call.API, resp.Header.Get("Content-Type"), stream.ReadOptions{Limit: call.Limit})
+		p.Reset(call.API, resp.Header.Get("Content-Type"), stream.ReadOptions{Limit: call.Limit, OnText: func(c record.Channel, text []byte) {
+			call.Record.Note(func(reply *record.Reply) { reply.Say(c, text, 0, time.Now()) })
+		}})
 	}
 	var filter *stream.UsageFilter
 	if reading && call.AddedUsage && !strings.Contains(resp.Header.Get("Content-Type"), "json") {

@@ -68,7 +68,7 @@ func InMemory(e *spec.Endpoint) bool {
 func Billing(e *spec.Endpoint) measure.Billing {
 	b := measure.Billing{Price: e.Price}
 	for _, u := range Upstreams(e) {
-		var model spec.Endpoint
+		model := u
 		if conn := Behind(&u); conn != nil {
 			model = conn.Endpoint
 		}

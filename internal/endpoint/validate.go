@@ -14,6 +14,7 @@ import (
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/served"
 	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/stream"
 	"github.com/streamslo/streamslo/perftest/spec"
@@ -61,13 +62,13 @@ func Validate(e *spec.Endpoint) error {
 func validateBilling(e *spec.Endpoint) error {
 	upstreams := Upstreams(e)
 	for i, u := range upstreams {
-		if Behind(&u) == nil {
-			return fmt.Errorf("Endpoint.Upstreams[%d] counts nothing: list what perftest.Meter returned, and give the service that endpoint too", i)
+		if served.By(&u) == nil {
+			return fmt.Errorf("Endpoint.Upstreams[%d] counts nothing: list a mock from perftest.Serve, or for any other model what perftest.Meter returned, and give the service that endpoint too", i)
 		}
 		if err := cmp.Or(measure.ValidPrice(u.Price), budget.Validate(u.Budget, u.Price)); err != nil {
 			return fmt.Errorf("Endpoint.Upstreams[%d]: %w", i, err)
 		}
-		if slices.ContainsFunc(upstreams[:i], func(v spec.Endpoint) bool { return Behind(&v) == Behind(&u) && v.Model == u.Model }) {
+		if slices.ContainsFunc(upstreams[:i], func(v spec.Endpoint) bool { return served.By(&v) == served.By(&u) && v.Model == u.Model }) {
 			return fmt.Errorf("Endpoint.Upstreams[%d] is listed twice: drop it, or give it the Model that its Price is for", i)
 		}
 	}

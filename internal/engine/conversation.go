@@ -14,6 +14,7 @@ import (
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/load"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/seed"
 	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/stream"
@@ -144,10 +145,14 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 
 	ctx, cancel := run.requestContext(q.ID, epoch.Add(q.Due+timeout))
 	defer cancel()
+	var asked *record.Request
+	if plan.Record != nil {
+		ctx, asked = plan.Record.Ask(ctx, q.ID, c.draw.Warmup, epoch, lastMessage(&c.chat))
+	}
 	cancelAfter := c.cancelAfter(q.ID)
 	call := client.Call{
 		Body: c.body, Epoch: epoch, HangUpAfter: cancelAfter, MayResend: run.mayResend,
-		ReadOptions: stream.ReadOptions{KeepText: plan.CountTokens != nil || q.Turn+1 < c.turns, BurstGap: measure.BurstGap(plan.Clock.Virtual)},
+		ReadOptions: stream.ReadOptions{KeepText: plan.CountTokens != nil || asked != nil || q.Turn+1 < c.turns, BurstGap: measure.BurstGap(plan.Clock.Virtual)},
 	}
 	if plan.Account.CountsTokens() {
 		call.MaxTokens = c.reservation.Output + OverrunTokens
@@ -155,10 +160,14 @@ func (c *conversation) Send(q metrics.Request, epoch time.Time) (ok bool) {
 	q.Sent = time.Since(epoch)
 	run.sender.Send(ctx, call, func(o *client.Outcome) {
 		c.fill(&q, o)
+		if asked != nil {
+			asked.End(&q, o.Reasoning+"\n"+o.Answer+"\n"+o.ToolText)
+		}
 		c.charge(hold, &q, o)
 		finished.Reply, finished.MissedCancel = &o.Reply, cancelAfter > 0 && !o.ClientHungUp
 		run.notify(&finished)
-		if ok = q.Failure == nil; ok && q.Turn+1 < c.turns {
+		ok = o.Failure == nil // a user who was not told of a failure goes on
+		if ok && q.Turn+1 < c.turns {
 			// Servers refuse an empty message, as after a reply of tool calls or reasoning alone.
 			answer := openai.ChatCompletionMessage{Role: openai.ChatMessageRoleAssistant, Content: cmp.Or(o.Answer, o.ToolText, "...")}
 			c.draw.History = append(slices.Clip(c.request.Chat.Messages), answer)

@@ -11,6 +11,7 @@ import (
 	"github.com/streamslo/streamslo/internal/budget"
 	"github.com/streamslo/streamslo/internal/client"
 	"github.com/streamslo/streamslo/internal/load"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
@@ -23,6 +24,8 @@ type Plan struct {
 	Shard, Shards int
 	Account       *budget.Account
 
+	// Record, if set, is told of each request to a service, and adds what the model's side shows.
+	Record *record.Run
 	// CountTokens, if set, counts a text's tokens where the server did not.
 	CountTokens func(string) int
 	// Redact removes secrets from a failure's message.

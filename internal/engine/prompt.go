@@ -50,3 +50,7 @@ func PromptText(chat *openai.ChatCompletionRequest) string {
 	}
 	return strings.Join(texts, "\n")
 }
+
+func lastMessage(chat *openai.ChatCompletionRequest) string {
+	return PromptText(&openai.ChatCompletionRequest{Messages: chat.Messages[len(chat.Messages)-1:]})
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/publish"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 	"github.com/streamslo/streamslo/perftest/spec"
@@ -29,6 +30,8 @@ type Gate struct {
 	Cacheable bool
 	// UsedFromEnv says that the test has asked for the environment's endpoint, so its own handlers may be calling that.
 	UsedFromEnv bool
+	// Logs know the servers of the test, and then of those above it.
+	Logs []*record.Log
 	// Simulate builds a target in virtual time, and returns what run makes of it.
 	Simulate func(ctx context.Context, target spec.Simulated, run RunFunc) (*metrics.Result, error)
 	// Progress, if set, gets a line every ProgressEvery, or every few seconds. Log gets what PERFTEST_LOG asks for.

@@ -11,6 +11,7 @@ import (
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/shard"
 	"github.com/streamslo/streamslo/internal/watch"
@@ -43,7 +44,8 @@ func (t *target) run(ctx context.Context, s engine.Scenario, o runOptions) (*met
 	var log bytes.Buffer // a simulation that hangs outlives its test, and must not write to it
 	r, err := g.Simulate(ctx, t.simulated, func(ctx context.Context, e *spec.Endpoint, clock engine.Clock) (*metrics.Result, error) {
 		g.Reports.Secrets.Add(e)
-		if err := errors.Join(endpoint.Validate(e), t.fits(SettingOf(e, s))); err != nil {
+		t.logs = []*record.Log{record.LogOf(ctx)}
+		if err := errors.Join(endpoint.Validate(e), t.fits(SettingOf(e, s, t.logs))); err != nil {
 			return nil, err
 		}
 		conn, err := endpoint.Connect(ctx, e, true)
@@ -69,11 +71,11 @@ func (t *target) execute(ctx context.Context, conn *endpoint.Conn, clock engine.
 	if err != nil {
 		return nil, err
 	}
-	bill, err := t.budgets.Open(ctx, conn, s)
+	bill, err := t.budgets.Open(conn, s, clock, t.logs)
 	if err != nil {
 		return nil, err
 	}
-	plan.Account = bill.Account
+	plan.Account, plan.Record = bill.Account, bill.Record
 	run := engine.New(plan, conn.Sender)
 
 	var observers []engine.Observer
@@ -83,8 +85,8 @@ func (t *target) execute(ctx context.Context, conn *endpoint.Conn, clock engine.
 		}
 	}
 	add(g.Progress != nil && !r.Virtual, watch.Progress(g.Progress, g.ProgressEvery, s, run.InFlight, bill.Spent))
-	add(true, bill)
 	add(conn.MetricsURL != "", watch.Server(conn, clock, t.serverMetrics, r.StageSpans))
+	add(true, bill) // after the server's last sample, as it waits for late calls
 	add(true, watch.Warnings(conn, s))
 	add(o.prompts == nil, watch.Cache()) // otherwise another run, or another shard, is meant to have filled the cache
 	add(s.ExactSizes, watch.Sizes())

@@ -12,6 +12,7 @@ import (
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/judge"
 	"github.com/streamslo/streamslo/internal/measure"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/served"
 	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/shard"
@@ -33,6 +34,7 @@ type target struct {
 	canStillPass watch.CanPassFunc
 
 	conn      *endpoint.Conn // nil if simulated
+	logs      []*record.Log
 	budgets   calls.Budgets
 	warmedUp  bool
 	wordSizes engine.WordSizes
@@ -41,7 +43,7 @@ type target struct {
 // targets takes in the user's. From then on their secrets are hidden, even in the result of a call that is refused.
 func (g *Gate) targets(stats []measure.Stat, fits func(judge.Setting) error, given ...spec.Target) (all []*target) {
 	for _, to := range given {
-		t := &target{gate: g, fits: fits, wordSizes: engine.WordSizes{}}
+		t := &target{gate: g, fits: fits, logs: g.Logs, wordSizes: engine.WordSizes{}}
 		switch to := to.(type) {
 		case spec.Simulated:
 			t.simulated = to
@@ -52,6 +54,9 @@ func (g *Gate) targets(stats []measure.Stat, fits func(judge.Setting) error, giv
 		}
 		if t.endpoint != nil {
 			g.Reports.Secrets.Add(t.endpoint)
+			if server := served.By(t.endpoint); server != nil && server.IsMock && t.endpoint.Backend == nil {
+				server.Host.Reached.Store(true) // the other side of a comparison need not call it
+			}
 		} else if t.simulated == nil {
 			t.err = fmt.Errorf("the target is %T(nil): give an Endpoint, or a Simulated that returns one from Serve", to)
 		}
@@ -60,14 +65,19 @@ func (g *Gate) targets(stats []measure.Stat, fits func(judge.Setting) error, giv
 				t.serverMetrics = append(t.serverMetrics, s.Metric)
 			}
 		}
+		if t.sharded() {
+			t.logs = nil // other shards' calls would be in the record
+		}
 		all = append(all, t)
 	}
 	return all
 }
 
-// SettingOf is what SLOs are checked against before s runs on e.
-func SettingOf(e *spec.Endpoint, s engine.Scenario) judge.Setting {
-	return judge.Setting{Scenario: s.Describe(), Billing: endpoint.Billing(e), API: endpoint.Describe(e).API, Parts: s.Parts()}
+// SettingOf is what SLOs are checked against before s runs on e, in a test that has these logs.
+func SettingOf(e *spec.Endpoint, s engine.Scenario, logs []*record.Log) judge.Setting {
+	billing := endpoint.Billing(e)
+	billing.Recorded = calls.Recorded(e, logs)
+	return judge.Setting{Scenario: s.Describe(), Billing: billing, API: endpoint.Describe(e).API, Parts: s.Parts()}
 }
 
 // ErrCacheable refuses a live run that go test may cache.
@@ -88,7 +98,7 @@ func (g *Gate) check(s engine.Scenario, targets ...*target) error {
 		var budgetErr error
 		t.budgets.Env, budgetErr = g.Env.BudgetFor(e, g.Virtual)
 		server := served.By(e)
-		switch err := errors.Join(endpoint.Validate(e), t.fits(SettingOf(e, s)), budgetErr, calls.CheckBudget(e, t.budgets.Env)); {
+		switch err := errors.Join(endpoint.Validate(e), t.fits(SettingOf(e, s, t.logs)), budgetErr, calls.CheckBudget(e, t.budgets.Env)); {
 		case err != nil:
 			return err
 		case g.UsedFromEnv && g.Env.HasBudget() && !g.Virtual && server != nil && !server.IsMock && len(endpoint.Upstreams(e)) == 0:

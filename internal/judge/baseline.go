@@ -70,10 +70,13 @@ func (b Baseline) Check(r *metrics.Result) metrics.Verdict {
 		return inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, so it is not the baseline's scenario: drop Scenario.StopWhenDecided")
 	}
 	v = guarded(r, func(r *metrics.Result) metrics.Verdict { return b.compare(r, inferRuns(stored)) })
+	val, _ := b.stat.Of(r)
+	if v.Status == metrics.Fail {
+		addDetail(&v, growth(b.stat.Metric, stored[len(stored)-1].Pieces, piecesOf(r, b.stat, val)))
+	}
 	if v.Status != metrics.Pass {
 		return withServerState(v, r, b.stat)
 	}
-	val, _ := b.stat.Of(r)
 	base, now := storedProfile(stored, r.Virtual), ProfileOf(r, b.stat, val.X)
 	if base.replies.Value == 0 {
 		// The file does not say how its replies looked, so only a figure that has moved is questioned.

@@ -152,6 +152,9 @@ func Compare(d Difference, base, candidate []*metrics.Result, looks int) metrics
 	} else if c.Decision == infer.Undecided {
 		addDetail(&v, "more samples are unlikely to decide it")
 	}
+	if v.Status == metrics.Fail {
+		addDetail(&v, growth(d.stat.Metric, piecesOf(allBase, d.stat, was), piecesOf(allCandidate, d.stat, now)))
+	}
 	now.Estimated = now.Estimated || was.Estimated
 	addCaveats(&v, allCandidate, d.stat, now)
 

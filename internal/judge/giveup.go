@@ -37,7 +37,7 @@ func (t Threshold) allowsFailures(n, total int) bool {
 	s := t.stat
 	share, counted := t.wholeRun().allowedShare() // what the whole run does not allow, some window does not
 	return s.Metric.CoversFailures &&
-		(!counted || s.Part != "" || s.Stage != "" || share >= 1 || share > 0 && total == 0 || share*float64(total) > float64(n)-1e-9)
+		(!counted || s.Part != "" || s.Stage != "" || s.Admitted || share >= 1 || share > 0 && total == 0 || share*float64(total) > float64(n)-1e-9)
 }
 
 // askEarly asks a user's SLO. It was written for a finished run, so it may panic on this

@@ -73,6 +73,7 @@ func (b Baseline) addRun(f *store.Baseline, r *metrics.Result) string {
 	if p.paced != p.value && !math.IsInf(p.paced, 0) {
 		entry.Paced = store.Number{X: p.paced, Duration: duration}
 	}
+	entry.Pieces = piecesOf(r, b.stat, val)
 	runs, _ := f.Runs(name, duration)
 	was := ""
 	if len(runs) > 0 {

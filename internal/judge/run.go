@@ -32,6 +32,7 @@ func All(r *metrics.Result, slos []spec.SLO) *metrics.Result {
 	warned := *r
 	measure.Warn(&warned, slices.Concat(sloWarnings(r, slos, verdicts), neverPassEarly(r, slos, verdicts))...)
 	check(&warned, true)
+	withhold(&warned, slos, verdicts)
 	return AttachVerdicts(&warned, verdicts)
 }
 

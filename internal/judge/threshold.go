@@ -99,9 +99,6 @@ func (t Threshold) check(r *metrics.Result) metrics.Verdict {
 	if r.StoppedEarly && !counted && v.Status == metrics.Pass {
 		v = inconclusive(v, metrics.ReasonStoppedEarly, "the run stopped early, and was not watching this SLO: judge it in the run itself, or drop Scenario.StopWhenDecided")
 	}
-	if v.Status == metrics.Fail {
-		addDetail(&v, t.connectionShare(window))
-	}
 	addCaveats(&v, r, s, val)
 	if v.Status == metrics.Fail && t.atLeast && s.Metric.Rate() {
 		addDetail(&v, edgeOfRun(r, val))
@@ -120,26 +117,6 @@ func edgeOfRun(r *metrics.Result, val measure.Value) string {
 	default:
 		return "that is the run's end, when no more requests were being sent" + remedy
 	}
-}
-
-// connectionShare says how much of a latency that is too high was the wait for a connection, if that is much.
-func (t Threshold) connectionShare(r *metrics.Result) string {
-	m := t.stat.Metric
-	if t.atLeast || m != measure.TTFT && m != measure.TTFAnswer && m != measure.E2E {
-		return ""
-	}
-	var n, total, connecting float64
-	for i := range r.Requests {
-		q := &r.Requests[i]
-		if x, ok := m.Request(q); ok && t.stat.Covers(q) && !t.holds(x) {
-			n, total, connecting = n+1, total+x, connecting+float64(q.Connect)
-		}
-	}
-	if n == 0 || connecting < total/10 {
-		return ""
-	}
-	return fmt.Sprintf("of those requests' mean %s of %s, %s was the wait for a connection (a handshake, or the client's MaxConnsPerHost)",
-		m.Name, m.Unit.Format(total/n), m.Unit.Format(connecting/n))
 }
 
 // holds is false for NaN and infinity, whichever way the limit points.
@@ -203,6 +180,11 @@ func addCaveats(v *metrics.Verdict, r *metrics.Result, s measure.Stat, val measu
 	if val.Estimated {
 		v.Got = "~" + v.Got
 		addDetail(v, "estimated: a token count or the price of cache writes was missing")
+	}
+	if all := (measure.Stat{Metric: measure.ErrorRate, Part: s.Part, Stage: s.Stage}); s.Admitted && !s.Windowed {
+		if of, _ := all.Of(r); of.Requests > val.Requests {
+			addDetail(v, fmt.Sprintf("without the %d of %d that got 429", of.Requests-val.Requests, of.Requests))
+		}
 	}
 	if val.Undefined > 0 {
 		addDetail(v, "undefined for "+text.Count(val.Undefined, "request"))

@@ -69,7 +69,7 @@ var WarningKinds = []metrics.WarningKind{
 	metrics.WarningEstimated, metrics.WarningBundled, metrics.WarningResent, metrics.WarningLoad, metrics.WarningOverload,
 	metrics.WarningReversedSLO, metrics.WarningVacuousSLO, metrics.WarningWarmupFailed, metrics.WarningNotCancelled, metrics.WarningPrice,
 	metrics.WarningEarlyStop, metrics.WarningClustered, metrics.WarningSlowGenerator, metrics.WarningColdServer, metrics.WarningModel,
-	metrics.WarningServerMetrics, metrics.WarningUnreachable, metrics.WarningClockSkew,
+	metrics.WarningServerMetrics, metrics.WarningUnreachable, metrics.WarningUntied, metrics.WarningClockSkew,
 }
 
 // constantName gives "metrics.WarningShortOutput" for "short-output".
@@ -141,6 +141,24 @@ func (t Threshold) hiddenByBuffering(r *metrics.Result) []metrics.Warning {
 }
 
 func failedShare(r *metrics.Result, s measure.Stat) float64 {
-	v, _ := measure.Stat{Metric: measure.ErrorRate, Part: s.Part, Stage: s.Stage}.Of(r)
+	v, _ := measure.Stat{Metric: measure.ErrorRate, Part: s.Part, Stage: s.Stage, Admitted: s.Admitted}.Of(r)
 	return v.X
+}
+
+// withhold makes the passes inconclusive if the record of a service's calls casts doubt on every figure, unless a NoWarnings accepts that.
+func withhold(r *metrics.Result, slos []spec.SLO, verdicts []metrics.Verdict) {
+	for _, w := range r.Warnings {
+		accepts := func(slo spec.SLO) bool {
+			n, ok := slo.(NoWarnings)
+			return ok && slices.Contains(n.Except, w.Kind)
+		}
+		if w.Kind != metrics.WarningUntied && w.Kind != metrics.WarningLongOutput || len(r.UpstreamCalls) == 0 || slices.ContainsFunc(slos, accepts) {
+			continue
+		}
+		for i, v := range verdicts {
+			if v.Status == metrics.Pass {
+				verdicts[i] = inconclusive(v, metrics.ReasonWarnings, "see the warning; if that is expected, add "+NoWarnings{[]metrics.WarningKind{w.Kind}}.GoString())
+			}
+		}
+	}
 }

@@ -60,11 +60,11 @@ func TestTheLimitSaysWhichWindowIsWorst(t *testing.T) {
 
 func TestWhatCannotHaveAWindowIsRefused(t *testing.T) {
 	for want, slo := range map[string]Threshold{
-		"a confidence does not hold": sure(inWindow(p90(ms), time.Minute)),
-		"under a millisecond":        inWindow(p90(ms), 60),
-		"a window of 0s":             inWindow(p90(ms), 0),
-		"use Stall or TPOT":          inWindow(Threshold{stat: measure.ITL.P(99)}, time.Minute),
-		"belongs to the whole run":   inWindow(Threshold{stat: measure.CostPerMtokOut.Stat(measure.Total)}, time.Minute),
+		"a confidence does not hold":  sure(inWindow(p90(ms), time.Minute)),
+		"under a millisecond":         inWindow(p90(ms), 60),
+		"a window of 0s":              inWindow(p90(ms), 0),
+		"use Stall or TPOT":           inWindow(Threshold{stat: measure.ITL.P(99)}, time.Minute),
+		"is the same in every window": inWindow(Threshold{stat: measure.CostPerMtokOut.Stat(measure.Total)}, time.Minute),
 	} {
 		assert.ErrorContains(t, Validate([]spec.SLO{slo}, Setting{Billing: measure.Billing{Price: metrics.Price{PerHour: 1}}}), want)
 	}

@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,7 +15,7 @@ func (sc *scope) caveats() (estimated bool, partial error) {
 		// No output is the whole truth here, so totals and input costs lack nothing.
 		partial = sc.ValidOn(api, nil)
 	}
-	return estimated || sc.estimatedBill(), partial
+	return estimated || sc.estimatedBill(), cmp.Or(sc.missedTies(), partial)
 }
 
 func inputOnly(api string) bool {

@@ -61,7 +61,7 @@ func (sc *scope) estimatedBill() bool {
 	return sc.Needs()&Priced != 0 && (assumed(sc.result.Target.Price) && slices.ContainsFunc(sc.requests, func(q *metrics.Request) bool { return q.CacheWriteTokens > 0 }) ||
 		slices.ContainsFunc(sc.result.Upstreams, func(u metrics.Upstream) bool {
 			return u.Target.Price.PerHour == 0 && u.Estimated > 0 || assumed(u.Target.Price) && u.CacheWriteTokens > 0
-		}))
+		}) || len(sc.result.Upstreams) == 0 && slices.ContainsFunc(sc.result.UpstreamCalls, func(c metrics.UpstreamCall) bool { return c.Estimated }))
 }
 
 // Cost is what the tokens cost at p's list prices.
@@ -84,13 +84,17 @@ func (sc *scope) bill() (total float64, err error) {
 			total += float64(p.PerHour * w.Hours())
 		}
 	}
-	for _, u := range r.Upstreams {
-		add(u.Target.Price, UpstreamTokens(u))
+	called := sc.calledTokens()
+	for i, u := range r.Upstreams {
+		add(u.Target.Price, called[i])
 	}
 	if len(r.Upstreams) == 0 {
 		var all Tokens
 		for _, q := range sc.requests {
 			all = all.Plus(TokensOf(q))
+		}
+		if p := r.Target.Price; called[0].Cost(p) > all.Cost(p) { // the replies do not tell of all that the service used
+			all = called[0]
 		}
 		add(r.Target.Price, all)
 	}
@@ -141,4 +145,26 @@ func mtokPerDollar(sc *scope) (float64, error) {
 	}
 	_, out := sc.bought()
 	return out / 1e6 / bill, nil
+}
+
+// costOf is q's part of a bill at list prices.
+func (sc *scope) costOf(q *metrics.Request) (cost float64) {
+	for _, c := range CallsOf(sc.result, q) {
+		cost += callCost(sc.result, &c)
+	}
+	return max(cost, TokensOf(q).Cost(sc.result.Target.Price))
+}
+
+func costShare(bought func(*metrics.Request) int) func(*scope, *metrics.Request) (x, weight float64) {
+	return func(sc *scope, q *metrics.Request) (x, weight float64) {
+		if q.Failure == nil {
+			weight = float64(bought(q))
+		}
+		return sc.costOf(q), weight
+	}
+}
+
+func boughtShare(sc *scope, q *metrics.Request) (x, weight float64) {
+	weight, x = costShare(outputTokens)(sc, q)
+	return x, weight
 }

@@ -61,7 +61,7 @@ func (s Stat) Of(r *metrics.Result) (Value, error) {
 	}
 	v.Requests, v.Samples = len(sc.requests), len(sc.requests)
 	switch {
-	case s.Metric.run != nil && v.Partial != nil:
+	case (s.Metric.run != nil || s.Needs()&Tied != 0) && v.Partial != nil:
 		err = v.Partial
 	case s.Metric.run != nil:
 		v.X, err = s.Metric.run(sc)
@@ -99,6 +99,8 @@ func newScope(s Stat, r *metrics.Result) (*scope, error) {
 	switch parts := len(sc.requests) == 0 && s.Part != ""; {
 	case parts && !slices.Contains(Parts(r), s.Part):
 		return nil, fmt.Errorf("no request is in part %q: the run's parts are %q", s.Part, Parts(r))
+	case len(sc.requests) == 0 && s.Admitted:
+		return nil, errors.New("no request was admitted: it needs at least 1 that does not get 429")
 	case len(sc.requests) == 0:
 		return nil, errors.New("no request was measured: it needs at least 1 request")
 	}
@@ -158,11 +160,16 @@ func (sc *scope) missingData() (estimated bool, partial error) {
 	return estimated, partial
 }
 
+// counts reports whether q's value is used. A mean leaves out failed requests, except for the calls that they made.
+func (s Stat) counts(q *metrics.Request) bool {
+	return q.Failure == nil || s.Kind != Mean && s.Kind != TokenMean || s.Metric == UpstreamCalls
+}
+
 func (sc *scope) requestStat(v *Value) error {
 	var decode, tokens float64
 	v.Sorted = make([]float64, 0, len(sc.requests))
 	for _, q := range sc.requests {
-		if q.Failure != nil && (sc.Kind == Mean || sc.Kind == TokenMean) {
+		if !sc.counts(q) {
 			continue
 		}
 		x, ok := sc.Metric.Sample(q)

@@ -35,7 +35,7 @@ func Overlay(runs ...*metrics.Result) *metrics.Result {
 func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Duration, firstID int)) *metrics.Result {
 	all := *runs[0]
 	all.Verdicts, all.Warnings, all.Spend, all.Generator = nil, nil, metrics.Spend{}, metrics.Generator{}
-	all.StageSpans, all.Upstreams, all.UnbilledTokens = nil, poolUpstreams(runs), 0
+	all.StageSpans, all.UpstreamCalls, all.Upstreams, all.UnbilledTokens = nil, nil, poolUpstreams(runs), 0
 	if len(runs) > 1 {
 		all.Server = nil // means over one run do not describe the pool
 	}
@@ -60,6 +60,16 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 				rec.rank(&q, func() []metrics.Point { return r.Timelines[timeline].Points })
 			}
 		}
+		for _, c := range r.UpstreamCalls {
+			if c.Request >= 0 {
+				c.Request += firstID
+			}
+			if c.First != 0 || c.Answer {
+				c.First += shift
+			}
+			c.Start, c.End = c.Start+shift, c.End+shift
+			all.UpstreamCalls = append(all.UpstreamCalls, c)
+		}
 		for _, g := range r.Gaps {
 			rec.sketch(g.Part, g.Stage).Merge(g)
 		}
@@ -80,6 +90,7 @@ func pool(runs []*metrics.Result, place func(*metrics.Result) (shift time.Durati
 		all.Generator.Paused += r.Generator.Paused
 		all.Generator.LongestPause = max(all.Generator.LongestPause, r.Generator.LongestPause)
 	}
+	slices.SortStableFunc(all.UpstreamCalls, func(a, b metrics.UpstreamCall) int { return a.Request - b.Request })
 	all.ServerState = poolServerState(runs, shifts)
 	rec.Fill(&all)
 	return &all

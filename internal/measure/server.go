@@ -31,6 +31,9 @@ func ServerCounter(selector string) *Metric {
 func (m *Metric) Gauge() bool { return m.Needs&Server != 0 && !m.Counter }
 
 func (s Stat) validForServer() error {
+	if s.Admitted {
+		return errors.New("the server's own metrics are of all its requests: drop Admitted")
+	}
 	if s.Part != "" {
 		return errors.New("the server's metrics cover all its traffic: drop the part")
 	}

@@ -30,6 +30,8 @@ type Stat struct {
 	Q      float64 // for Percentile
 	// Part and Stage, if set, narrow it to those requests.
 	Part, Stage string
+	// Admitted leaves out the requests that got 429.
+	Admitted bool
 	// Unnamed says that it was narrowed to an empty name, which would quietly mean everything.
 	Unnamed bool
 	// Limits are what a request must meet to count as goodput.
@@ -72,6 +74,9 @@ func (s Stat) Name() string {
 	}
 	if s.Stage != "" {
 		name += " in " + s.Stage
+	}
+	if s.Admitted {
+		name += ", admitted"
 	}
 	if s.Windowed {
 		name += ", worst " + exactly(s.Window)
@@ -153,7 +158,9 @@ func (s Stat) Needs() Need {
 }
 
 // Covers reports whether q is among the statistic's requests.
-func (s Stat) Covers(q *metrics.Request) bool { return s.covers(q.Part, q.Stage) }
+func (s Stat) Covers(q *metrics.Request) bool {
+	return s.covers(q.Part, q.Stage) && !(s.Admitted && q.Failure != nil && q.Failure.Kind == metrics.FailureRateLimited)
+}
 
 func (s Stat) covers(part, stage string) bool {
 	return (s.Part == "" || s.Part == part) && (s.Stage == "" || s.Stage == stage)

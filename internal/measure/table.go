@@ -34,8 +34,8 @@ type Metric struct {
 	Request func(*metrics.Request) (float64, bool)
 	// run gives the value for the requests in a scope.
 	run func(*scope) (float64, error)
-	// share, if set, says that run is the sum of the requests' x over the sum of their weights. WorstWindow needs that.
-	share func(*metrics.Request, []Limit) (x, weight float64)
+	// share, if set, says that run is in proportion to the sum of the requests' x over the sum of their weights. WorstWindow needs that.
+	share func(*scope, *metrics.Request) (x, weight float64)
 }
 
 // A Need is something that a metric rests on.
@@ -48,7 +48,8 @@ const (
 	Input                    // the count of input tokens
 	Priced                   // a price
 	Pace                     // the times between a reply's tokens
-	Metered                  // Endpoint.Upstreams
+	Metered                  // a record of the service's calls
+	Tied                     // which request each of those was for
 	Server                   // the server's own metrics
 )
 
@@ -65,6 +66,8 @@ var (
 	RequestThroughput = row("RequestThroughput", Metric{Name: "RequestThroughput", Length: 1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, Request: (*metrics.Request).RequestThroughput})
 	OutputTokens      = row("OutputTokens", Metric{Name: "OutputTokens", Unit: Count, TwoSided: true, HigherIsBetter: true, Needs: Output, Request: requestOutput})
 	InputTokens       = row("InputTokens", Metric{Name: "InputTokens", Unit: Count, TwoSided: true, Needs: Input, Request: requestInput})
+	Overhead          = row("Overhead", Metric{Name: "Overhead", Needs: Stream | Metered | Tied, Request: overhead})
+	UpstreamCalls     = row("UpstreamCalls", Metric{Name: "Upstream calls", Unit: Count, TwoSided: true, Needs: Metered | Tied, Request: requestCalls})
 
 	OutputTokensPerSec = row("OutputTokensPerSec", Metric{Name: "Output tokens/s", Length: 1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Output, run: perSecond(outputBy)})
 	InputTokensPerSec  = row("InputTokensPerSec", Metric{Name: "Input tokens/s", Prompt: 1, Length: -1, Unit: TokensPerSec, HigherIsBetter: true, Needs: Input, run: perSecond(inputBy)})
@@ -74,11 +77,11 @@ var (
 	Goodput            = row("Goodput", Metric{Name: "Goodput", Unit: Share, HigherIsBetter: true, CoversFailures: true, run: goodShare, share: goodputShare, TakesLimits: true})
 	GoodputPerSec      = row("GoodputPerSec", Metric{Name: "Goodput/s", Length: -1, Unit: RequestsPerSec, HigherIsBetter: true, CoversFailures: true, run: goodPerSecond, TakesLimits: true})
 	CachedShare        = row("CachedShare", Metric{Name: "Cached input", TwoSided: true, Unit: Share, HigherIsBetter: true, run: cachedShare, share: cacheShare})
-	CostPerMtokOut     = row("CostPerMtokOut", Metric{Name: "$/Mtok output", Prompt: 1, Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut})
-	CostPerMtokIn      = row("CostPerMtokIn", Metric{Name: "$/Mtok input", Prompt: -1, Length: 1, Unit: Dollars, Needs: Priced | Input, run: costIn})
-	MtokPerDollar      = row("MtokPerDollar", Metric{Name: "Mtok/$", Prompt: -1, Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar})
-	CostPerRequest     = row("CostPerRequest", Metric{Name: "$/request", Prompt: 1, Length: 1, Unit: Dollars, Needs: Priced, run: costPerRequest})
-	UpstreamCalls      = row("UpstreamCallsPerRequest", Metric{Name: "Upstream calls/request", Unit: Count, TwoSided: true, Needs: Metered, run: callsPerRequest})
+	CostPerMtokOut     = row("CostPerMtokOut", Metric{Name: "$/Mtok output", Prompt: 1, Length: -1, Unit: Dollars, Needs: Priced | Output, run: costOut, share: costShare(outputTokens)})
+	CostPerMtokIn      = row("CostPerMtokIn", Metric{Name: "$/Mtok input", Prompt: -1, Length: 1, Unit: Dollars, Needs: Priced | Input, run: costIn, share: costShare(inputTokens)})
+	MtokPerDollar      = row("MtokPerDollar", Metric{Name: "Mtok/$", Prompt: -1, Length: 1, Unit: MtokPerUSD, HigherIsBetter: true, Needs: Priced | Output, run: mtokPerDollar, share: boughtShare})
+	CostPerRequest     = row("CostPerRequest", Metric{Name: "$/request", Prompt: 1, Length: 1, Unit: Dollars, Needs: Priced, run: costPerRequest, share: costShare(one)})
+	CallsPerRequest    = row("UpstreamCallsPerRequest", Metric{Name: "Upstream calls/request", Unit: Count, TwoSided: true, Needs: Metered, run: callsPerRequest, share: callsShare})
 )
 
 // The table's rows that the server itself reports.
@@ -117,14 +120,14 @@ var (
 	Distributions = []*Metric{TTFT, TTFAnswer, TPOT, ITL, Stall, E2E, NTPOT, Speed, RequestThroughput}
 	Totals        = []*Metric{
 		OutputTokensPerSec, InputTokensPerSec, TotalTokensPerSec, RequestRate, ErrorRate,
-		CachedShare, CostPerMtokOut, CostPerMtokIn, MtokPerDollar, CostPerRequest, UpstreamCalls,
+		CachedShare, CostPerMtokOut, CostPerMtokIn, MtokPerDollar, CostPerRequest, CallsPerRequest,
 	}
 )
 
-// Distribution returns the one of Distributions with this name, or nil.
-func Distribution(name string) *Metric {
-	if i := slices.IndexFunc(Distributions, func(m *Metric) bool { return m.Name == name }); i >= 0 {
-		return Distributions[i]
+// Named returns the row with this name, or nil.
+func Named(name string) *Metric {
+	if i := slices.IndexFunc(Table, func(m *Metric) bool { return m.Name == name }); i >= 0 {
+		return Table[i]
 	}
 	return nil
 }

@@ -24,6 +24,7 @@ func span(r *metrics.Result, stage string) (from, to time.Duration) {
 	return from, to
 }
 
+func one(*metrics.Request) int            { return 1 }
 func outputTokens(q *metrics.Request) int { return q.OutputTokens }
 func inputTokens(q *metrics.Request) int  { return q.InputTokens }
 func cachedTokens(q *metrics.Request) int { return q.CachedTokens }
@@ -41,7 +42,7 @@ func (sc *scope) sum(count func(*metrics.Request) int) float64 {
 
 func errorRate(sc *scope) (float64, error) {
 	all := float64(len(sc.requests))
-	return (all - sc.sum(func(*metrics.Request) int { return 1 })) / all, nil
+	return (all - sc.sum(one)) / all, nil
 }
 
 func cachedShare(sc *scope) (float64, error) {

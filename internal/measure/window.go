@@ -27,8 +27,6 @@ func (s Stat) validWindow() error {
 		return fmt.Errorf("a window of %v is under a millisecond: give a length with its unit, such as a minute", s.Window)
 	case m == ITL:
 		return errors.New("ITL is pooled over the run, so it has no worst window: use Stall or TPOT")
-	case m.run != nil && m.share == nil && !m.Rate():
-		return fmt.Errorf("%s belongs to the whole run, so it has no worst window: take the window of a throughput, or in a test judge one stage", m.Name)
 	}
 	return nil
 }
@@ -89,14 +87,14 @@ func (sc *scope) samples() []sample {
 	for _, q := range sc.requests {
 		s := sample{due: q.Due}
 		if sc.Metric.share != nil {
-			s.x, s.weight = sc.Metric.share(q, sc.Limits)
-		} else if x, ok := sc.Metric.Sample(q); ok && (q.Failure == nil || sc.Kind != Mean && sc.Kind != TokenMean) {
+			s.x, s.weight = sc.Metric.share(sc, q)
+		} else if x, ok := sc.Metric.Sample(q); ok && sc.counts(q) {
 			s.x, s.weight = x, 1
 			if sc.Kind == TokenMean {
 				s.x, s.weight = float64(q.Done-q.First), float64(q.OutputTokens-q.HiddenTokens-1)
 			}
 		}
-		if s.weight > 0 {
+		if s.weight > 0 || s.x > 0 { // a request that failed may still have cost something
 			all = append(all, s)
 		}
 	}
@@ -230,15 +228,15 @@ func (c rankCounts) kth(k int) (rank int) {
 	return rank
 }
 
-func failedShare(q *metrics.Request, _ []Limit) (x, weight float64) {
+func failedShare(_ *scope, q *metrics.Request) (x, weight float64) {
 	if q.Failure != nil {
 		return 1, 1
 	}
 	return 0, 1
 }
 
-func goodputShare(q *metrics.Request, limits []Limit) (x, weight float64) {
-	switch good, counts := Good(q, limits); {
+func goodputShare(sc *scope, q *metrics.Request) (x, weight float64) {
+	switch good, counts := Good(q, sc.Limits); {
 	case good:
 		return 1, 1
 	case counts:
@@ -247,7 +245,7 @@ func goodputShare(q *metrics.Request, limits []Limit) (x, weight float64) {
 	return 0, 0
 }
 
-func cacheShare(q *metrics.Request, _ []Limit) (x, weight float64) {
+func cacheShare(_ *scope, q *metrics.Request) (x, weight float64) {
 	if q.Failure != nil || q.InputEstimated {
 		return 0, 0
 	}

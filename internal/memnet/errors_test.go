@@ -11,7 +11,7 @@ import (
 )
 
 func TestABufferedConnectionHasASocketsErrors(t *testing.T) {
-	near, far := pipe(clientAddr, clientAddr, 16)
+	near, far := pipe(&clientAddr, &clientAddr, 16)
 	_, err := near.Write([]byte("last"))
 	require.NoError(t, err)
 	require.NoError(t, near.Close())

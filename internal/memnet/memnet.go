@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 )
 
 // A Network joins listeners and dialers. Its addresses are on loopback with port 0, so code that
@@ -45,18 +44,6 @@ func (n *Network) find(addr string) *Listener {
 	return n.listeners[addr]
 }
 
-// Unreached counts the listeners that nothing has dialled.
-func (n *Network) Unreached() (count int) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, l := range n.listeners {
-		if !l.reached.Load() {
-			count++
-		}
-	}
-	return count
-}
-
 // Dial has the signature of [net.Dialer.DialContext].
 func (n *Network) Dial(ctx context.Context, _, addr string) (net.Conn, error) {
 	l := n.find(addr)
@@ -66,8 +53,8 @@ func (n *Network) Dial(ctx context.Context, _, addr string) (net.Conn, error) {
 		}
 		return nil, fmt.Errorf("dial %s: not an endpoint from perftest.Serve in this simulation", addr)
 	}
-	l.reached.Store(true)
-	near, far := pipe(clientAddr, l.addr, l.buffer)
+	// Each connection has its own copies, by which its two ends know each other.
+	near, far := pipe(new(clientAddr), new(*l.addr), l.buffer)
 	select {
 	case l.conns <- far:
 		return near, nil
@@ -79,16 +66,15 @@ func (n *Network) Dial(ctx context.Context, _, addr string) (net.Conn, error) {
 }
 
 // One address for every client: a counter would depend on the order of dials.
-var clientAddr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1}
+var clientAddr = net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 1}
 
 // A Listener is a [net.Listener] in a Network.
 type Listener struct {
-	addr    net.Addr
-	buffer  int
-	conns   chan net.Conn
-	closed  chan struct{}
-	once    sync.Once
-	reached atomic.Bool
+	addr   *net.TCPAddr
+	buffer int
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
 }
 
 // Accept waits for a dial.

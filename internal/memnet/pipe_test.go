@@ -16,7 +16,7 @@ import (
 // asNetPipe runs a test on net.Pipe too, which shows that it expects the right thing.
 func asNetPipe(t *testing.T, test func(t *testing.T, a, b net.Conn)) {
 	for name, open := range map[string]func() (net.Conn, net.Conn){
-		"net.Pipe": net.Pipe, "ours": func() (net.Conn, net.Conn) { return pipe(clientAddr, clientAddr, 0) },
+		"net.Pipe": net.Pipe, "ours": func() (net.Conn, net.Conn) { return pipe(&clientAddr, &clientAddr, 0) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -111,7 +111,7 @@ func TestClosingEndsTheCallsAtBothEnds(t *testing.T) {
 
 func TestABufferHoldsWritesUntilItIsFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a, b := pipe(clientAddr, clientAddr, 4)
+		a, b := pipe(&clientAddr, &clientAddr, 4)
 		require.NoError(t, a.SetWriteDeadline(time.Now().Add(time.Second)))
 		require.NoError(t, write(a, "abc"))
 		assert.ErrorIs(t, write(a, "de"), os.ErrDeadlineExceeded)

@@ -70,6 +70,13 @@ func Breakdown(r *metrics.Result) []Part {
 		}
 	}
 	parts = append(parts, Part{Name: waiting, Mean: wait, Clock: clock})
+	if measure.HasTies(r) {
+		pieces, _ := measure.Pieces(r, measure.TTFT.Stat(measure.Mean), func(float64) bool { return true })
+		for _, p := range slices.DeleteFunc(pieces, func(p measure.Piece) bool { return p.Key.OfGenerator() }) {
+			parts = append(parts, Part{Name: p.Key.String(), Within: waiting, Mean: time.Duration(math.Round(p.X)), Clock: clock})
+		}
+		return parts
+	}
 	return append(parts, accountOf(r, all, timed, wait).parts(clock)...)
 }
 

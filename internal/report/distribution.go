@@ -2,6 +2,7 @@ package report
 
 import (
 	"math"
+	"slices"
 	"sort"
 	"strings"
 
@@ -18,7 +19,7 @@ func distributionCharts(r *metrics.Result, ranks rankings) (charts []chart.Chart
 	var keys []rankKey
 	for _, passed := range []bool{false, true} {
 		for _, v := range r.Verdicts {
-			if m := measure.Distribution(v.Metric); m != nil && passed == (v.Status == metrics.Pass) {
+			if m := measure.Named(v.Metric); slices.Contains(measure.Distributions, m) && passed == (v.Status == metrics.Pass) {
 				keys = append(keys, rankKey{m, v.Part, v.Stage})
 			}
 		}

@@ -32,6 +32,16 @@ func (v *view) addTo(p *page.Page) {
 	for _, w := range v.warnings {
 		p.Alert(page.Unsure, w)
 	}
+	if len(v.waterfalls) > 0 {
+		p.Heading("The worst requests and their calls")
+		p.Text("A bar is pale until its first token.")
+	}
+	for _, w := range v.waterfalls {
+		p.Waterfall(w)
+	}
+	for _, e := range v.explanations {
+		table(e.heading(), e.table)
+	}
 	p.Tiles(v.headlines)
 	p.Text(when(v.estimated, estimateNote+"."))
 	table("Failures", v.failures)

@@ -41,6 +41,9 @@ func (v *view) verdictsMarkdown() string {
 	if !v.passed && v.test.Rerun != "" {
 		fmt.Fprintf(&b, "- Rerun: %s\n", page.Code(v.test.Rerun))
 	}
+	for _, e := range v.explanations {
+		fmt.Fprintf(&b, "\n**%s**\n\n%s", page.Markdown(e.heading()), e.table.Markdown())
+	}
 	return b.String() + "\n" + v.failures.Markdown()
 }
 

@@ -2,7 +2,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,13 +13,19 @@ import (
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
-const worstShown = 3
-
 // Message is what a test prints for a judged Result: the verdicts, the worst requests, and how to rerun it.
 func Message(r *metrics.Result) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s\n\n", outcome(r), text.Clean(setting(r)+labelsOf(r.Scenario)))
 	writeVerdicts(&b, verdictTable(r).Rows)
+
+	for _, e := range explanations(r) {
+		e.table.Head = nil
+		fmt.Fprintf(&b, "\n%s:\n%s", text.Clean(e.title), e.table.Text("  "))
+	}
+	if worst := worstOnService(r); len(worst) > 0 && !r.Passed() {
+		fmt.Fprintf(&b, "\nrequest %d, from when it was due:\n%s", worst[0].ID, timelineTable(r, worst[0]).Text("  "))
+	}
 
 	var lines []string
 	for _, s := range worstRequests(r) {
@@ -116,81 +121,6 @@ func writeVerdicts(b *strings.Builder, verdicts []page.Row) {
 		line := fmt.Sprintf("%-*s  %-*s   %*s   %-*s   %s", width[0], c[0], width[1], c[1], width[2], c[2], width[3], c[3], c[4])
 		b.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
-}
-
-// worstRequests lists the requests that did most to fail each SLO.
-func worstRequests(r *metrics.Result) (lines []string) {
-	for _, v := range r.Verdicts {
-		m := measure.Distribution(v.Metric)
-		if v.Status != metrics.Fail || m == nil {
-			continue
-		}
-		if m == measure.ITL {
-			m = measure.Stall
-		}
-		for _, q := range slowest(measure.DueBetween(r, v.From, v.To), measure.Stat{Metric: m, Part: v.Part, Stage: v.Stage}, v.Limit) {
-			if line := fmt.Sprintf("request %d, %s", q.ID, describeSlow(m, q)); !slices.Contains(lines, line) {
-				lines = append(lines, line)
-			}
-		}
-	}
-	return lines
-}
-
-// slowest gives the worst few of the successful requests that are past limit.
-func slowest(r *metrics.Result, s measure.Stat, limit float64) []*metrics.Request {
-	sign := 1.0
-	if s.Metric.HigherIsBetter {
-		sign = -1
-	}
-	badness := func(q *metrics.Request) float64 {
-		x, _ := s.Metric.Request(q)
-		return sign * x
-	}
-	var past []*metrics.Request
-	for i := range r.Requests {
-		q := &r.Requests[i]
-		if _, ok := s.Metric.Request(q); ok && s.Covers(q) && badness(q) > sign*limit {
-			past = append(past, q)
-		}
-	}
-	slices.SortStableFunc(past, func(a, b *metrics.Request) int { return cmp.Compare(badness(b), badness(a)) })
-	return past[:min(len(past), worstShown)]
-}
-
-func describeSlow(m *measure.Metric, q *metrics.Request) string {
-	if m == measure.Stall {
-		what := "token"
-		if q.Events < (q.OutputTokens-q.HiddenTokens)*9/10 {
-			what = "event"
-		}
-		return fmt.Sprintf("silent for %s after %s %d (%s in)", text.Duration(q.Silence), what, q.SilenceAfter, text.Duration(q.SilenceAt-q.Due))
-	}
-	x, _ := m.Request(q)
-	s := fmt.Sprintf("%s %s (%d tokens in, %d out", m.Name, m.Unit.Format(x), q.InputTokens, q.OutputTokens)
-	if q.CapWait > 0 {
-		s += ", held " + text.Duration(q.CapWait) + " by the in-flight cap"
-	}
-	if q.Connect > (q.First-q.Due)/10 && q.Connect > 0 {
-		s += ", " + text.Duration(q.Connect) + " waiting for a connection"
-	}
-	return s + ")"
-}
-
-// firstFailures lists the first request to fail in each of the first few ways.
-func firstFailures(r *metrics.Result) (lines []string) {
-	var seen []string
-	for i := range r.Requests {
-		q := &r.Requests[i]
-		if q.Failure == nil || measure.Interrupted(q) {
-			continue
-		}
-		if way := fmt.Sprint(q.Failure.Kind, q.Failure.Status); len(seen) < 2*worstShown && !slices.Contains(seen, way) {
-			seen = append(seen, way)
-			lines = append(lines, fmt.Sprintf("failed: request %d, after %s, %s", q.ID, text.Duration(q.Done-q.Due), q.Failure))
-		}
-	}
-	return lines
 }
 
 // Figures is r's headline figures, on one line or two.

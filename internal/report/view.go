@@ -26,9 +26,11 @@ type view struct {
 	unfinished      bool
 	warnings, worst []string
 
-	headlines []page.Figure
-	breakdown []Part
-	cached    string
+	headlines    []page.Figure
+	breakdown    []Part
+	cached       string
+	explanations []explanation
+	waterfalls   []page.Waterfall
 
 	verdicts, latencies, totals, server, scopes, failures, facts page.Table
 
@@ -44,6 +46,7 @@ func viewOf(r *metrics.Result) *view {
 // drawnViewOf is viewOf with the charts.
 func drawnViewOf(r *metrics.Result) *view {
 	v, ranks := describe(r)
+	v.waterfalls = waterfalls(r)
 	v.distributions, v.course, v.timeline = distributionCharts(r, ranks), courseCharts(r), timelineCharts(r)
 	return v
 }
@@ -56,6 +59,7 @@ func describe(r *metrics.Result) (*view, rankings) {
 		verdicts: verdictTable(r), latencies: latencyTable(ranks, measure.Distributions...), totals: totalsTable(r),
 		server: serverTable(r), scopes: scopeTable(r), failures: failureTable(r), facts: factTable(r),
 	}
+	v.explanations = explanations(r)
 	v.status, v.tone = statusOf(r)
 	v.estimated = anyEstimated(ranks)
 

@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/streamslo/streamslo/internal/record"
 )
 
 // A Server is one that a test runs itself.
@@ -15,8 +17,7 @@ type Server struct {
 	IsMock  bool
 	// Dial connects to it, unless addr is that of another of the test's servers.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-	// Log is shared by the servers of one test.
-	Log *Log
+	Host *record.Host
 	// Runs counts those that have been made on it.
 	Runs atomic.Uint64
 }

@@ -18,7 +18,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/streamslo/streamslo/internal/served"
+	"github.com/streamslo/streamslo/internal/record"
 )
 
 const (
@@ -144,7 +144,7 @@ func Run(ctx context.Context, t *testing.T, f func(context.Context, *testing.T, 
 			ctx, cancel := context.WithCancelCause(t.Context())
 			defer cancel(nil)
 			go b.relay(ctx, cancel)
-			f(served.WithLog(b.guard(ctx), &state.Log), t, state)
+			f(record.WithLog(b.guard(ctx), &state.Log), t, state)
 			err = nil
 		})
 	}()

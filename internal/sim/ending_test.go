@@ -15,7 +15,7 @@ import (
 func TestAStoppedServersJanitorHasTimeToWake(t *testing.T) {
 	withJanitor := func(stops bool) error {
 		return Run(t.Context(), t, func(_ context.Context, t *testing.T, _ *State) {
-			_, err := Of(t).Listen(t)
+			_, _, err := Of(t).Listen(t)
 			require.NoError(t, err)
 			go func() {
 				for !stops || t.Context().Err() == nil {
@@ -56,7 +56,7 @@ func TestNothingPooledEntersOrLeavesASimulationThatListens(t *testing.T) {
 	}
 	fill()
 	assert.NoError(t, Run(t.Context(), t, func(_ context.Context, t *testing.T, _ *State) {
-		_, err := Of(t).Listen(t)
+		_, _, err := Of(t).Listen(t)
 		require.NoError(t, err)
 		assert.Nil(t, pool.Get())
 		fill()

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/served"
 )
 
@@ -45,8 +46,8 @@ func (s *State) dial(ctx context.Context, network, addr string) (net.Conn, error
 }
 
 // Server describes the test's own server at addr.
-func (s *State) Server(addr string) *served.Server {
-	return &served.Server{Log: &s.Log, Dial: func(ctx context.Context, network, to string) (net.Conn, error) {
+func (s *State) Server(addr string, host *record.Host) *served.Server {
+	return &served.Server{Host: host, Dial: func(ctx context.Context, network, to string) (net.Conn, error) {
 		if !s.Has(to) {
 			to = addr
 		}
@@ -54,28 +55,25 @@ func (s *State) Server(addr string) *served.Server {
 	}}
 }
 
-// Unreached counts the listeners in memory that nothing has connected to.
-func (s *State) Unreached() int { return s.memory.Unreached() }
-
 // socketBuffer lets both ends of a connection write at once, as protocols other than HTTP/1 do.
 const socketBuffer = 64 << 10
 
 // Listen returns a listener for a server of the user's own. It and its connections are closed when the test ends.
-func (s *State) Listen(t testing.TB) (net.Listener, error) {
+func (s *State) Listen(t testing.TB) (net.Listener, *record.Host, error) {
 	inner, err := s.listen(t, socketBuffer)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if s.virtual {
 		emptyPools()
 		t.Cleanup(emptyPools)
 	}
-	l := &trackingListener{Listener: inner, open: map[net.Conn]bool{}}
+	l := &trackingListener{Listener: inner, host: s.Log.NewHost(), open: map[net.Conn]func(){}}
 	t.Cleanup(func() {
 		l.closeAll()
 		s.letGoroutinesEnd(time.Minute) // fasthttp's janitor sleeps for 10s before it sees that its server has stopped
 	})
-	return l, nil
+	return l, l.host, nil
 }
 
 // emptyPools keeps a timer in a [sync.Pool], such as fasthttp's, from crossing a bubble's edge, which is fatal.
@@ -94,8 +92,9 @@ func (s *State) letGoroutinesEnd(d time.Duration) {
 
 type trackingListener struct {
 	net.Listener
+	host *record.Host
 	mu   sync.Mutex
-	open map[net.Conn]bool
+	open map[net.Conn]func() // what takes each out of the record
 }
 
 func (l *trackingListener) Accept() (net.Conn, error) {
@@ -105,7 +104,7 @@ func (l *trackingListener) Accept() (net.Conn, error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.open[c] = true
+	l.open[c] = l.host.Accept(c)
 	return &trackedConn{c, l}, nil
 }
 
@@ -113,7 +112,8 @@ func (l *trackingListener) closeAll() {
 	_ = l.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for c := range l.open {
+	for c, forget := range l.open {
+		forget()
 		_ = c.Close()
 	}
 }
@@ -125,6 +125,9 @@ type trackedConn struct {
 
 func (c *trackedConn) Close() error {
 	c.listener.mu.Lock()
+	if forget := c.listener.open[c.Conn]; forget != nil {
+		forget()
+	}
 	delete(c.listener.open, c.Conn)
 	c.listener.mu.Unlock()
 	return c.Conn.Close()

@@ -11,14 +11,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/served"
 )
 
-// Serve serves h until the test ends, and returns its address.
-func (s *State) Serve(t testing.TB, h http.Handler) (net.Addr, error) {
+// Serve serves h until the test ends, and returns its address and its place in the record.
+func (s *State) Serve(t testing.TB, h http.Handler) (net.Addr, *record.Host, error) {
 	listener, err := s.listen(t, 0)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var handling atomic.Int64
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -28,10 +29,14 @@ func (s *State) Serve(t testing.TB, h http.Handler) (net.Addr, error) {
 			r = new(*r)
 			r.Body = &endedBody{ReadCloser: r.Body}
 		}
-		h.ServeHTTP(w, r)
+		record.Serve(h, w, r)
 	})}
+	host := s.Log.NewHost()
+	server.ConnContext, server.Protocols = host.ConnContext, new(http.Protocols)
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
 	server.BaseContext = func(net.Listener) context.Context {
-		ctx := served.WithLog(context.Background(), &s.Log)
+		ctx := context.Background()
 		if s.Bubble != nil {
 			ctx = served.WithTurns(s.Bubble.guard(ctx), s.Turnstile.Pass)
 		}
@@ -52,7 +57,7 @@ func (s *State) Serve(t testing.TB, h http.Handler) (net.Addr, error) {
 		}
 		s.letGoroutinesEnd(time.Second) // net/http lingers for 500ms after an unread body
 	})
-	return listener.Addr(), nil
+	return listener.Addr(), host, nil
 }
 
 // Client returns a client that reaches every listener, and whose connections end with the test.

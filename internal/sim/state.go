@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/memnet"
-	"github.com/streamslo/streamslo/internal/served"
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
 
 // A State is all that the library keeps for one test. A simulation is a test of its own, below the one that runs it.
 type State struct {
-	Log       served.Log
+	Log       record.Log
 	Turnstile Turnstile
 	// Bubble is nil on the real clock, and in a bubble that the user made.
 	Bubble *Bubble

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/streamslo/streamslo/internal/atomicfile"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/text"
 	"github.com/streamslo/streamslo/perftest/metrics"
 )
@@ -52,6 +53,8 @@ type Run struct {
 	Paced Number `json:"paced,omitzero"`
 	// Tokens is the mean length of a reply. Older versions did not store it.
 	Tokens Number `json:"reply_tokens,omitzero"`
+	// Pieces says where a service's time or money went, in the requests that decided the value.
+	Pieces map[measure.PieceKey]Number `json:"parts,omitempty"`
 }
 
 // A Number is written as a duration if it is one, so that a diff is readable.

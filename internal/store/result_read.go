@@ -71,6 +71,7 @@ var errNoObject = errors.New("not a JSON object")
 type stored struct {
 	fields   map[string]json.RawMessage
 	requests []metrics.Request
+	calls    []metrics.UpstreamCall
 }
 
 func (s *stored) read(dec *json.Decoder) error {
@@ -89,9 +90,12 @@ func (s *stored) read(dec *json.Decoder) error {
 			return fmt.Errorf("it has %q twice", key)
 		}
 		raw := json.RawMessage("null")
-		if key == "requests" && !s.ofOtherKind() {
-			err = s.readRequests(dec)
-		} else {
+		switch {
+		case key == "requests" && !s.ofOtherKind():
+			s.requests, err = readList[metrics.Request](dec, "request")
+		case key == "upstream_calls":
+			s.calls, err = readList[metrics.UpstreamCall](dec, "upstream call")
+		default:
 			err = dec.Decode(&raw)
 		}
 		if err != nil {
@@ -113,20 +117,20 @@ func (s *stored) ofOtherKind() bool {
 	return json.Unmarshal(s.fields["kind"], &kind) == nil && kind != resultKind
 }
 
-func (s *stored) readRequests(dec *json.Decoder) error {
+func readList[T any](dec *json.Decoder, noun string) (items []T, err error) {
 	if open, err := dec.Token(); err != nil {
-		return err
+		return nil, err
 	} else if open != json.Delim('[') {
-		return errors.New("its requests are not a list")
+		return nil, fmt.Errorf("its %ss are not a list", noun)
 	}
 	for dec.More() {
-		s.requests = append(s.requests, metrics.Request{})
-		if err := dec.Decode(&s.requests[len(s.requests)-1]); err != nil {
-			return fmt.Errorf("request %d of the list: %w", len(s.requests), err)
+		items = append(items, *new(T))
+		if err := dec.Decode(&items[len(items)-1]); err != nil {
+			return nil, fmt.Errorf("%s %d of the list: %w", noun, len(items), err)
 		}
 	}
-	_, err := dec.Token()
-	return err
+	_, err = dec.Token()
+	return items, err
 }
 
 func (s *stored) result() (*metrics.Result, error) {
@@ -146,8 +150,11 @@ func (s *stored) result() (*metrics.Result, error) {
 	if h.RequestCount != len(s.requests) {
 		return nil, fmt.Errorf("it has %d of its %d requests", len(s.requests), h.RequestCount)
 	}
+	if h.CallCount != len(s.calls) {
+		return nil, fmt.Errorf("it has %d of its %d upstream calls", len(s.calls), h.CallCount)
+	}
 	r := &h.Result
-	r.Requests = s.requests
+	r.Requests, r.UpstreamCalls = s.requests, s.calls
 	kinds := append(h.WarningKinds, make([]metrics.WarningKind, len(h.Warnings))...)
 	for i, warning := range h.Warnings {
 		r.Warnings = append(r.Warnings, metrics.Warning{Kind: kinds[i], Text: warning})
@@ -179,10 +186,10 @@ func plausible(r *metrics.Result) error {
 		q := &r.Requests[i]
 		switch {
 		case min(q.Due, q.Sent, q.First, q.FirstAnswer, q.Done, q.SilenceAt) < -century,
-			max(q.Due, q.Sent, q.First, q.FirstAnswer, q.Done, q.SilenceAt, q.Silence, q.CapWait, q.Connect, q.DNS, q.TCP, q.TLS) > century,
-			min(q.Silence, q.CapWait, q.Connect, q.DNS, q.TCP, q.TLS) < 0:
+			max(q.Due, q.Sent, q.First, q.FirstAnswer, q.Done, q.SilenceAt, q.Silence, q.CapWait, q.ModelWait, q.Connect, q.DNS, q.TCP, q.TLS) > century,
+			min(q.Silence, q.CapWait, q.ModelWait, q.Connect, q.DNS, q.TCP, q.TLS) < 0:
 			return fmt.Errorf("request %d has an impossible time", q.ID)
-		case min(q.Events, q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens, int(q.CacheWriteTokens)) < 0:
+		case min(q.Events, q.InputTokens, q.CachedTokens, q.OutputTokens, q.HiddenTokens, int(q.CacheWriteTokens), int(q.UpstreamCalls)) < 0:
 			return fmt.Errorf("request %d has a negative count", q.ID)
 		case q.Failure == nil && (q.Done < q.Due || q.Events > 0 && (q.First < q.Due || q.Done < q.First)):
 			return fmt.Errorf("request %d has its moments out of order", q.ID)
@@ -191,6 +198,14 @@ func plausible(r *metrics.Result) error {
 	for _, u := range r.Upstreams {
 		if min(u.Calls, u.InputTokens-u.CachedTokens-u.CacheWriteTokens, u.CachedTokens, u.CacheWriteTokens, u.OutputTokens) < 0 {
 			return errors.New("an upstream has a negative count")
+		}
+	}
+	for i, c := range r.UpstreamCalls {
+		switch {
+		case c.Request < -1 || i > 0 && c.Request < r.UpstreamCalls[i-1].Request || c.Upstream < -1 || c.Upstream >= max(1, len(r.Upstreams)),
+			min(c.Start, c.First) < -century || max(c.First, c.End, c.Queue, c.Silence, c.Lag) > century || c.End < c.Start || min(c.Queue, c.Silence, c.Lag) < 0,
+			min(c.InputTokens-c.CachedTokens-c.CacheWriteTokens, c.CachedTokens, c.CacheWriteTokens, c.OutputTokens) < 0:
+			return fmt.Errorf("upstream call %d of the list is impossible", i+1)
 		}
 	}
 	var gaps int64

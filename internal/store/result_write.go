@@ -4,7 +4,9 @@ package store
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -18,7 +20,7 @@ const (
 	resultFormat = 1
 )
 
-// A header is all of a file but its requests, which are written and read one at a time.
+// A header is all of a file but its requests and calls, which are written and read one at a time.
 type header struct {
 	Kind   string `json:"kind"`
 	Format int    `json:"format"`
@@ -26,10 +28,12 @@ type header struct {
 	// Warnings hides the field of the Result: a file lists their texts and their kinds apart.
 	Warnings     []string              `json:"warnings,omitempty"`
 	WarningKinds []metrics.WarningKind `json:"warning_kinds,omitempty"`
-	// RequestCount shows when lines were lost from the middle of the file.
+	// The counts show when lines were lost from the middle of the file.
 	RequestCount int `json:"request_count"`
-	// Requests hides the field of the Result.
-	Requests struct{} `json:"requests,omitzero"`
+	CallCount    int `json:"upstream_call_count,omitempty"`
+	// These hide the fields of the Result.
+	UpstreamCalls struct{} `json:"upstream_calls,omitzero"`
+	Requests      struct{} `json:"requests,omitzero"`
 }
 
 // WriteResult stores r at path, whole or not at all.
@@ -38,7 +42,7 @@ func WriteResult(path string, r *metrics.Result) error {
 }
 
 func encode(to io.Writer, r *metrics.Result) error {
-	h := header{Kind: resultKind, Format: resultFormat, Result: finite(*r), RequestCount: len(r.Requests)}
+	h := header{Kind: resultKind, Format: resultFormat, Result: finite(*r), RequestCount: len(r.Requests), CallCount: len(r.UpstreamCalls)}
 	for _, w := range r.Warnings {
 		h.Warnings, h.WarningKinds = append(h.Warnings, w.Text), append(h.WarningKinds, w.Kind)
 	}
@@ -49,9 +53,19 @@ func encode(to io.Writer, r *metrics.Result) error {
 	// A bufio.Writer keeps its first error for Flush.
 	w := bufio.NewWriterSize(to, 1<<16)
 	_, _ = w.Write(bytes.TrimSuffix(head, []byte("\n}")))
-	_, _ = w.WriteString(",\n \"requests\": [")
-	for i := range r.Requests {
-		line, err := json.Marshal(&r.Requests[i])
+	if len(r.UpstreamCalls) > 0 {
+		err = writeList(w, "upstream_calls", r.UpstreamCalls)
+	}
+	err = cmp.Or(err, writeList(w, "requests", r.Requests))
+	_, _ = w.WriteString("\n}\n")
+	return cmp.Or(err, w.Flush())
+}
+
+// writeList writes a member of the file's object, with an item on each line.
+func writeList[T any](w *bufio.Writer, key string, items []T) error {
+	fmt.Fprintf(w, ",\n %q: [", key)
+	for i := range items {
+		line, err := json.Marshal(&items[i])
 		if err != nil {
 			return err
 		}
@@ -61,8 +75,8 @@ func encode(to io.Writer, r *metrics.Result) error {
 		_, _ = w.WriteString("\n  ")
 		_, _ = w.Write(line)
 	}
-	_, _ = w.WriteString("\n ]\n}\n")
-	return w.Flush()
+	_, _ = w.WriteString("\n ]")
+	return nil
 }
 
 // finite drops the numbers that JSON cannot hold. A run that was refused for one still leaves its file.

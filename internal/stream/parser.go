@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streamslo/streamslo/internal/record"
 	"github.com/streamslo/streamslo/internal/setting"
 	"github.com/streamslo/streamslo/internal/text"
 )
@@ -86,7 +87,7 @@ type ReadOptions struct {
 	// Dimensions, if not 0, is the length that every vector must have.
 	Dimensions int
 	// OnText, if set, is given each piece of text as it is read, and must not keep it. Reading waits for it.
-	OnText func([]byte)
+	OnText func(record.Channel, []byte)
 }
 
 // Reset starts a reply.
@@ -270,9 +271,6 @@ func (p *Parser) readDeferred() {
 
 // take reads a piece of the reply's text.
 func (p *Parser) take(c channel, text []byte, at time.Duration, keep bool) {
-	if p.opts.OnText != nil {
-		p.opts.OnText(text)
-	}
 	p.textSize.Add(text)
 	p.seen[c].Events++
 	p.seen[c].Bytes += len(text)
@@ -287,6 +285,13 @@ func (p *Parser) take(c channel, text []byte, at time.Duration, keep bool) {
 	}
 	if c == reasoning || p.answer.reasoning != inline {
 		p.reasoningSymbols = p.textSize.symbols
+	}
+	if p.opts.OnText != nil {
+		as := [...]record.Channel{answer: record.Text, tool: record.Tool, reasoning: record.Reasoning, summary: record.Reasoning}[c]
+		if p.answer.reasoning != inline {
+			as = record.Reasoning
+		}
+		p.opts.OnText(as, text)
 	}
 	if keep {
 		c = min(c, reasoning) // a summary is kept as reasoning

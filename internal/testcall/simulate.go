@@ -10,7 +10,6 @@ import (
 	"github.com/streamslo/streamslo/internal/address"
 	"github.com/streamslo/streamslo/internal/engine"
 	"github.com/streamslo/streamslo/internal/gate"
-	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/sim"
 	"github.com/streamslo/streamslo/perftest/metrics"
 	"github.com/streamslo/streamslo/perftest/spec"
@@ -39,10 +38,6 @@ func (c *Call) Simulate(ctx context.Context, build spec.Simulated, run gate.RunF
 		}
 		r, err := run(ctx, &e, engine.Clock{Virtual: true, WaitTurn: state.Turnstile.Pass, Heartbeat: state.Bubble.Beat})
 		state.Turnstile.Close()
-		if r != nil && !measure.Warned(r, metrics.WarningUnreachable) && state.Unreached() > 0 && e.Backend == nil && allFailedUpstream(r) {
-			measure.Warn(r, measure.Warningf(metrics.WarningUnreachable, "every request failed, and an endpoint from Serve was never reached: "+
-				"under Simulated a handler cannot dial for itself, and must call its upstream through that endpoint's Client or DialContext, or after Intercept"))
-		}
 		out.Store(&outcome{r, err})
 	})
 	if errors.Is(err, sim.ErrSkipped) {
@@ -73,16 +68,6 @@ func simulable(state *sim.State, e *spec.Endpoint) error {
 			"a real socket takes no virtual time; to measure a real server, pass its Endpoint to Run directly")
 	}
 	return err
-}
-
-// allFailedUpstream reports whether every request failed in a way that an upstream could explain. A 404 is the service's own.
-func allFailedUpstream(r *metrics.Result) bool {
-	for i := range r.Requests {
-		if f := r.Requests[i].Failure; f == nil || f.Status/100 == 4 {
-			return false
-		}
-	}
-	return len(r.Requests) > 0
 }
 
 // underlyingT finds the *testing.T that synctest needs. Other TBs can only be made by embedding one.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"flag"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -54,7 +53,12 @@ func Begin(t testing.TB, targets ...spec.Target) *Call {
 	g := NewGate()
 	c := &Call{Gate: g, Context: t.Context(), caller: t}
 	g.Test, g.Simulate = Site(t), c.Simulate
-	g.UsedFromEnv = slices.ContainsFunc(sim.Of(t).AndAbove(), func(s *sim.State) bool { return s.UsedFromEnv.Load() })
+	for i, s := range sim.Of(t).AndAbove() {
+		g.UsedFromEnv = g.UsedFromEnv || s.UsedFromEnv.Load()
+		if i == 0 || !g.Virtual {
+			g.Logs = append(g.Logs, &s.Log)
+		}
+	}
 	g.Env.Err = cmp.Or(engine.WithReason(metrics.IncompleteCancelled, interrupt.Err()), g.Env.Err)
 	c.ReportTo(t)
 	// go test runs each package in its own directory, and their reports belong together.

@@ -46,7 +46,7 @@ type warner struct {
 
 	mu                                                    sync.Mutex
 	longOutput, shortOutput, longInput, shortInput        tally
-	estimated, resent, capped, warmup, missedCancel       tally
+	resent, capped, warmup, missedCancel                  tally
 	blank, textless, unknownFinish, undercounted, unnamed tally
 	unanswered                                            tally
 	finishReason                                          string // that of unknownFinish.first
@@ -72,7 +72,6 @@ func (w *warner) Observe(f *engine.Finished) bool {
 		return false
 	}
 	w.missedCancel.addIf(f.MissedCancel, q)
-	w.estimated.addIf(q.OutputEstimated || q.InputEstimated, q)
 	// Some servers leave reasoning out of the limit, and some count an end-of-text token.
 	w.longOutput.addIf(q.AskedOutput > 0 && q.OutputTokens-f.Reply.Usage.Reasoning > q.AskedOutput+1, q)
 	w.undercounted.addIf(q.OutputTokens < engine.SeenTokens(f.Reply)*3/4-2 && !q.OutputEstimated, q)
@@ -111,11 +110,18 @@ func (w *warner) Finish(_ context.Context, r *metrics.Result) error {
 	}
 	total, e := len(r.Requests), &conn.Endpoint
 	shortRemedy := "where the server has it, " + setting.Either(`set "ignore_eos" in Endpoint.Body`, "add -ignore-eos")
-	if e.Route != nil || len(e.Upstreams) > 0 { // a service sets its own prompt and length limit
-		w.longOutput, w.longInput, shortRemedy = tally{}, tally{}, "if that is meant, ask for that length in the workload"
+	longRemedy := fmt.Sprint("the server may ignore that field; see ", setting.LimitName)
+	if e.Route != nil || len(r.UpstreamCalls) > 0 { // a service sets its own prompt
+		w.longInput, shortRemedy, longRemedy = tally{}, "if that is meant, ask for that length in the workload", "the service does not pass the limit on to its model"
 	}
-	if e.Route != nil {
-		w.estimated = tally{} // few services report usage, and the figures are still marked
+	if e.Route != nil || e.Backend != nil && len(r.UpstreamCalls) > 0 { // its own API need not have a limit
+		w.longOutput = tally{}
+	}
+	var estimated tally
+	for i := range r.Requests {
+		// Few services report usage, and the figures are still marked.
+		q := &r.Requests[i]
+		estimated.addIf(e.Route == nil && q.Failure == nil && !q.Cancelled && (q.OutputEstimated || q.InputEstimated), q)
 	}
 	output := func(t tally, kind metrics.WarningKind, how, remedy string) {
 		warn(t.n > 0, kind, "%d of %d replies were %s (one had %d tokens of %d): %s", t.n, total, how, t.first.OutputTokens, t.first.AskedOutput, remedy)
@@ -124,7 +130,7 @@ func (w *warner) Finish(_ context.Context, r *metrics.Result) error {
 		warn(t.n > 0, kind, "the server counted far %s input tokens than were asked for in %d of %d requests (one had %d for %d): %s",
 			how, t.n, total, t.first.InputTokens, t.first.AskedInput, remedy)
 	}
-	output(w.longOutput, metrics.WarningLongOutput, "longer than their limit", fmt.Sprint("the server may ignore that field; see ", setting.LimitName))
+	output(w.longOutput, metrics.WarningLongOutput, "longer than their limit", longRemedy)
 	output(w.shortOutput, metrics.WarningShortOutput, "under half the length asked for", shortRemedy)
 	warn(w.undercounted.n > 0, metrics.WarningUndercounted, "in %d of %d replies usage counted far fewer tokens than were streamed (one had %d for %d events), so costs are too low",
 		w.undercounted.n, total, w.undercounted.first.OutputTokens, w.undercounted.first.Events)
@@ -141,7 +147,7 @@ func (w *warner) Finish(_ context.Context, r *metrics.Result) error {
 	input(w.longInput, metrics.WarningLongInput, "more", "its tokenizer splits these words, or it adds to the prompt")
 	input(w.shortInput, metrics.WarningShortInput, "fewer", "it may be cutting prompts to its context size")
 
-	warn(w.estimated.n > 0, metrics.WarningEstimated, "%d of %d replies lacked a token count, so figures that need one are estimated (~)", w.estimated.n, total)
+	warn(estimated.n > 0, metrics.WarningEstimated, "%d of %d replies lacked a token count, so figures that need one are estimated (~)", estimated.n, total)
 	perEvent := measure.TokensPerEvent(r)
 	warn(perEvent > 1.25, metrics.WarningBundled, "events bundle tokens (%s to an event), so ITL is longer than TPOT; if the server does not bundle, tokens were dropped or overcounted", text.Number(perEvent, 2))
 	resentFor := func(cause client.ResendCause) bool { return conn.HTTP != nil && conn.HTTP.ResentFor(cause) }

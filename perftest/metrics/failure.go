@@ -18,6 +18,7 @@ const (
 	FailureTruncated   FailureKind = "truncated"       // the stream ended before the reply did
 	FailureMalformed   FailureKind = "malformed"       // not that API's reply, or past a size limit
 	FailureEmpty       FailureKind = "empty"           // a reply with no output
+	FailureConcealed   FailureKind = "concealed"       // a service reported success, though its model failed or words were lost
 	FailureInterrupted FailureKind = "interrupted"     // the run was cut short: not the server's fault
 )
 

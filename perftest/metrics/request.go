@@ -31,6 +31,10 @@ type Request struct {
 	// Doubt is how late a starved load generator may have noted this request's moments.
 	Doubt time.Duration `json:"doubt,omitempty"`
 
+	// ModelWait is the part of TTFT in which a service waited for a model. UpstreamCalls counts its model calls for this request.
+	ModelWait     time.Duration `json:"model_wait,omitempty"`
+	UpstreamCalls int32         `json:"upstream_calls,omitempty"`
+
 	// Events counts the stream's events that carried tokens. It is 0 if the reply was not streamed.
 	Events int `json:"events,omitempty"`
 	// Silence is the longest wait between First and Done. It began at SilenceAt, after SilenceAfter events.

@@ -29,8 +29,9 @@ type Result struct {
 	Generator Generator `json:"generator,omitzero"`
 	// Upstreams has an entry for each of Endpoint.Upstreams. Costs and Spend are then theirs.
 	Upstreams []Upstream `json:"upstreams,omitempty"`
-	// UnbilledTokens is how many more tokens the test's mocks read and generated than the run was told of,
-	// if that is clearly more. Costs at list prices are then undefined.
+	// UpstreamCalls are the calls that a service made to the test's mocks, meters and other endpoints, by request and then by start.
+	UpstreamCalls []UpstreamCall `json:"upstream_calls,omitempty"`
+	// UnbilledTokens counts those of calls to models that Upstreams leaves out. Costs are then undefined.
 	UnbilledTokens int `json:"unbilled_tokens,omitempty"`
 	// Server is what the server's /metrics said of the run, or nil.
 	Server *ServerMetrics `json:"server,omitempty"`

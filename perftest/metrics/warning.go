@@ -42,6 +42,7 @@ const (
 	WarningColdServer    WarningKind = "cold-server"    // the server was still loading just before the run
 	WarningModel         WarningKind = "model"          // the model is not set, or the server does not list it
 	WarningServerMetrics WarningKind = "server-metrics" // Endpoint.MetricsURL gave no figures
-	WarningUnreachable   WarningKind = "unreachable"    // a simulated service did not reach an upstream
+	WarningUnreachable   WarningKind = "unreachable"    // a service did not reach an upstream
+	WarningUntied        WarningKind = "untied"         // model calls failed whose requests are not known, so successes may conceal them
 	WarningClockSkew     WarningKind = "clock-skew"     // the shards' clocks disagree
 )

@@ -120,3 +120,30 @@ func (p *Page) Bytes(title string) []byte {
 %s</main></body></html>
 `, HTML(title), style, chart.Style, p.body.String())
 }
+
+// A Waterfall is spans on one scale, from 0.
+type Waterfall struct {
+	Title string
+	Rows  []Span
+}
+
+// A Span is a bar that is pale until Mark, and solid from there.
+type Span struct {
+	Name, Note     string
+	Tone           Tone
+	From, Mark, To float64
+}
+
+// Waterfall adds w.
+func (p *Page) Waterfall(w Waterfall) {
+	end := 1.0
+	for _, s := range w.Rows {
+		end = max(end, s.To)
+	}
+	fmt.Fprintf(&p.body, `<figure class="chart waterfall"><figcaption>%s</figcaption>`, HTML(w.Title))
+	for _, s := range w.Rows {
+		fmt.Fprintf(&p.body, `<div class="%s"><span>%s<small>%s</small></span><span><i style="margin-left:%.2f%%;width:%.2f%%"></i><b style="width:%.2f%%"></b></span></div>`,
+			HTML(string(s.Tone)), HTML(s.Name), HTML(s.Note), 100*s.From/end, 100*(s.Mark-s.From)/end, 100*(s.To-s.Mark)/end)
+	}
+	p.body.WriteString("</figure>\n")
+}

@@ -85,7 +85,7 @@ func (r *Reply) addReasoning() {
 
 // add appends text, or the arguments of a call if tool is set. Its tokens end at the given offsets.
 func (r *Reply) add(tool, text string, ends []int) {
-	p := part{kind: textPart, tool: tool, id: r.ID, text: text[:ends[len(ends)-1]]}
+	p := part{kind: textPart, tool: tool, id: r.ID, text: text[:ends[len(ends)-1]], ends: ends}
 	if len(r.parts) > 0 {
 		p.from = r.parts[len(r.parts)-1].to
 	}

@@ -1,6 +1,9 @@
 package wire
 
-import "github.com/streamslo/streamslo/internal/seed"
+import (
+	"github.com/streamslo/streamslo/internal/record"
+	"github.com/streamslo/streamslo/internal/seed"
+)
 
 // A Reply is what the model says, in any API. Set its fields, and then call [Reply.Generate] or [Reply.Say].
 type Reply struct {
@@ -39,6 +42,7 @@ type part struct {
 	// A part with no text consists of seeded words, which are made as they are sent.
 	text    string
 	escaped []byte // text as the inside of a JSON string
+	ends    []int  // where each token ends in text
 	offsets []int  // where each token starts in escaped, and where the last ends
 }
 
@@ -102,4 +106,18 @@ var words = [...]string{
 	"river", "stone", "house", "light", "road", "field", "water", "tree", "door", "table", "paper", "city", "hill", "bird", "boat", "wind",
 	"runs", "holds", "finds", "makes", "takes", "turns", "keeps", "moves", "opens", "sees", "brings", "waits", "falls", "grows", "reads", "stays",
 	"small", "green", "old", "quiet", "long", "warm", "clear", "slow", "bright", "deep", "plain", "early", "wide", "soft", "new", "far",
+}
+
+// AppendText appends the tokens [from, to) of one part as plain text, and says what kind of part that is.
+func (r *Reply) AppendText(buf []byte, from, to int) ([]byte, record.Channel) {
+	p := r.partAt(from)
+	channel := [...]record.Channel{reasoningPart: record.Reasoning, textPart: record.Text, toolPart: record.Tool}[p.kind]
+	if p.ends == nil {
+		return r.appendWords(buf, from, to), channel
+	}
+	start := 0
+	if from > p.from {
+		start = p.ends[from-p.from-1]
+	}
+	return append(buf, p.text[start:p.ends[to-p.from-1]]...), channel
 }
