@@ -81,6 +81,21 @@ func ExampleInputTokens() {
 }
 
 func ExampleCostPerRequest() {
-	// With Endpoint.Upstreams, both count every call that the service made to a model.
+	// Both count every call that the service made to a model.
 	assertions.Assert(t, result, assertions.CostPerRequest().AtMost(0.02), assertions.UpstreamCallsPerRequest().AtMost(2))
+}
+
+func ExampleOverhead() {
+	// However slow the model is, the service may add only 50ms before the first token.
+	assertions.Assert(t, result, assertions.Overhead().P(90).AtMost(50*time.Millisecond))
+}
+
+func ExampleUpstreamCalls() {
+	// Retries must not multiply the calls, even in an outage.
+	assertions.Assert(t, result, assertions.UpstreamCalls().Mean().WorstWindow(5*time.Second).AtMost(2))
+}
+
+func ExampleStat_Admitted() {
+	// A tenant over its limit may get 429, but no other failure.
+	assertions.Assert(t, result, assertions.ErrorRate().Admitted().AtMost(0), assertions.TTFT().P(90).Admitted().AtMost(time.Second))
 }

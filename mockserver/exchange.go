@@ -28,9 +28,7 @@ type exchange struct {
 	pace  pace
 	reply wire.Reply
 
-	// call is nil unless a run is recording it. text is space for what is said to it.
-	call *record.Reporter
-	text []byte
+	recording
 
 	firstToken time.Time
 	closed     bool
@@ -170,7 +168,9 @@ func (x *exchange) serve() {
 		x.journal.stats.start(&x.entry.Entry)
 	})
 
-	x.call.Note(func(r *record.Reply) { r.Input, r.Cached, r.Queue = j.input, j.cached, j.started.Sub(j.arrived) })
+	x.call.Note(func(r *record.Reply) {
+		r.Input, r.Cached, r.Queue, r.Update = j.input, j.cached, j.started.Sub(j.arrived), x.updateCall
+	})
 	x.pace = j.pace(&x.config)
 	x.split = j.faults.find(Split) != nil
 	x.reply.Cached = j.cached
@@ -207,7 +207,6 @@ func (x *exchange) generated(tokens int) {
 	if x.entry.tokens.Swap(int64(tokens)) == 0 && tokens > 0 {
 		x.firstToken = time.Now()
 	}
-	x.call.Note(func(r *record.Reply) { r.Output, r.ReasoningTokens = tokens, min(tokens, x.reply.Reasoning) })
 }
 
 // yield puts a reply's beginning and end in a fixed order under perftest.Simulated: after the timers of the
@@ -267,7 +266,7 @@ func (x *exchange) close(how outcome) {
 	})
 	x.call.Note(func(r *record.Reply) {
 		r.Status, r.Failed, r.Cancelled = x.entry.Status, r.Failed || how == failed, how == cancelled
-		r.Faltering = r.Faltering && how == cancelled
+		r.Faltering, r.Pace = r.Faltering && how == cancelled, x.made
 	})
 	x.call.End()
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/streamslo/streamslo/internal/endpoint"
-	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/internal/store"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -295,11 +294,9 @@ func TestGoPrintsTheSameRun(t *testing.T) {
 	for i, args := range cases {
 		printed(fmt.Sprint("Case", i), args...)
 	}
-	everything := []string{"-exact", "-stop-when-decided", "-label", "key=" + madeUpKey + "\n}"}
+	everything := []string{"-slo", "error_rate.admitted<=0", "-exact", "-stop-when-decided", "-label", "key=" + madeUpKey + "\n}"}
 	for _, slo := range everySLO() {
-		if !strings.HasPrefix(slo, measure.UpstreamCalls.Spelling()) { // it needs a Meter, which no flag gives
-			everything = append(everything, "-slo", slo)
-		}
+		everything = append(everything, "-slo", slo)
 	}
 	printed("OnlyCompiled", everything...)
 	for i, api := range strings.Split(endpoint.APINames(), ", ") {

@@ -162,6 +162,24 @@ func BenchmarkMeter(b *testing.B) {
 	}
 }
 
+// BenchmarkRecord gives the tokens that are simulated in a second through a gateway, with the record of its calls and without.
+func BenchmarkRecord(b *testing.B) {
+	recorded := simulation
+	recorded.Proxy, recorded.Record = true, new(true)
+	plain := recorded
+	plain.Record = new(false)
+	f := figures{}
+	for b.Loop() {
+		for _, c := range []contender{{"recorded", recorded}, {"plain", plain}} {
+			_, wait := launch(b, clientCore, c.job)
+			r := wait()
+			f.add(c.name, "tok/s", float64(r.Tokens)/r.Wall.Seconds())
+		}
+	}
+	f.ratio("recorded", "plain", "tok/s")
+	f.report(b)
+}
+
 // BenchmarkBatching simulates the same requests from more and more users.
 func BenchmarkBatching(b *testing.B) {
 	f := figures{}

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -45,6 +46,8 @@ type job struct {
 	Trace      string
 	// Proxy puts the example gateway before the mock, and Meter a meter.
 	Proxy, Meter bool
+	// Record, if set, says whether a gateway's calls are recorded.
+	Record *bool
 
 	Nice        int    // how far it yields to other processes
 	Spinners    int    // goroutines that compete for the core
@@ -165,7 +168,21 @@ func simulated(t *testing.T, j job) func(*report) {
 		}
 		return app
 	})
-	return summary(t, perftest.Run(t, target, j.scenario(t)))
+	if j.Record == nil {
+		return summary(t, perftest.Run(t, target, j.scenario(t)))
+	}
+	var result *perftest.Result
+	synctest.Test(t, func(t *testing.T) {
+		e := target(t)
+		if !*j.Record { // Measure knows of no test, and so of none of its servers
+			e = perftest.Endpoint{URL: e.URL, Model: e.Model, Client: e.Client}
+		}
+		var err error
+		result, err = perftest.Measure(t.Context(), e, j.scenario(t))
+		require.NoError(t, err)
+		require.Equal(t, *j.Record, len(result.UpstreamCalls) > 0)
+	})
+	return summary(t, result)
 }
 
 func summary(t *testing.T, result *perftest.Result) func(*report) {

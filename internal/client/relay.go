@@ -83,7 +83,10 @@ func (c *HTTP) copyReply(w http.ResponseWriter, resp *http.Response, call Relay,
 	p, reading := &rd.parser, call.API != nil
 	if reading {
 		p.Reset(call.API, resp.Header.Get("Content-Type"), stream.ReadOptions{Limit: call.Limit, OnText: func(c record.Channel, text []byte) {
-			call.Record.Note(func(reply *record.Reply) { reply.Say(c, text, 0, time.Now()) })
+			call.Record.Note(func(reply *record.Reply) {
+				reply.Say(c, text, 0)
+				reply.Made(time.Now())
+			})
 		}})
 	}
 	var filter *stream.UsageFilter

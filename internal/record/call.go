@@ -43,11 +43,27 @@ type Reply struct {
 	// First is when any of it was first sent.
 	First time.Time
 
-	parts    [channels]part
-	lastMade time.Time
-	silence  time.Duration
+	Pace
+	// Update, if set, brings the reply up to date before it is read or changed. It spares a mock a note for each token.
+	Update func(*Reply)
+
+	parts [channels]part
 	// spent says that no request will look at the text again.
 	spent bool
+}
+
+// A Pace is when a model made its tokens.
+type Pace struct {
+	last    time.Time
+	silence time.Duration
+}
+
+// Made adds the next event.
+func (p *Pace) Made(at time.Time) {
+	if !p.last.IsZero() {
+		p.silence = max(p.silence, at.Sub(p.last))
+	}
+	p.last = at
 }
 
 // A part is a reply's output on one channel.
@@ -57,17 +73,14 @@ type part struct {
 	first        time.Time
 }
 
-// Say adds output that is about to be sent, and that the model had made at a time. tokens is 0 if it is not known.
-func (r *Reply) Say(c Channel, text []byte, tokens int, made time.Time) {
+// Say adds output that is about to be sent. tokens is 0 if it is not known.
+func (r *Reply) Say(c Channel, text []byte, tokens int) {
 	p := &r.parts[c]
 	if p.first.IsZero() {
 		p.first = time.Now()
 		r.First = cmp.Or(r.First, p.first)
 	}
-	if !r.lastMade.IsZero() {
-		r.silence = max(r.silence, made.Sub(r.lastMade))
-	}
-	r.lastMade, p.size, p.tokens = made, p.size+len(text), p.tokens+tokens
+	p.size, p.tokens = p.size+len(text), p.tokens+tokens
 	if !r.spent {
 		p.text = append(p.text, text...)
 	}
@@ -108,7 +121,14 @@ type state struct {
 func (c *Call) snapshot() state {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.update()
 	return c.state
+}
+
+func (c *Call) update() {
+	if c.Update != nil {
+		c.Update(&c.Reply)
+	}
 }
 
 // forgetText frees the reply's text.
@@ -223,6 +243,7 @@ func (r *Reporter) Note(change func(*Reply)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.reporters > 0 && (r.mock || !c.Exact) {
+		c.update()
 		change(&c.Reply)
 		c.Failed = c.Failed || c.Status >= 400
 	}
@@ -244,7 +265,8 @@ func (c *Call) release(abandon bool) {
 		c.mu.Unlock()
 		return
 	}
-	c.reporters, c.end, c.Cancelled = 0, now(), c.Cancelled || abandon
+	c.update()
+	c.reporters, c.end, c.Cancelled, c.Update = 0, now(), c.Cancelled || abandon, nil
 	reply, onEnd := c.Reply, c.onEnd
 	c.onEnd = nil
 	c.mu.Unlock()

@@ -59,11 +59,11 @@ func (req *Request) End(q *metrics.Request, text string) {
 			req.answers = answersIn(got, loose)
 		}
 	}
-	var delivered []word
+	var delivered [][]word
 	for _, a := range req.answers {
 		if a.channel == Text {
 			missing, _ := a.missingFrom(got)
-			req.missing, delivered = append(req.missing, missing...), append(delivered, whole[a.got:][:a.n]...)
+			req.missing, delivered = append(req.missing, missing...), append(delivered, whole[a.got:][:a.n])
 		}
 	}
 	if len(req.answers) == 0 && q.Events > 0 {
@@ -78,8 +78,10 @@ func (req *Request) End(q *metrics.Request, text string) {
 
 	run.mu.Lock()
 	defer run.mu.Unlock()
-	for _, w := range delivered {
-		run.delivered[w] = true
+	for _, words := range delivered {
+		for _, w := range words {
+			run.delivered[w] = true
+		}
 	}
 	req.settle(q, false)
 	run.forgetLoose()

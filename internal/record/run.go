@@ -182,8 +182,8 @@ func (c *Call) describe(epoch time.Time) metrics.UpstreamCall {
 	if s.Status < 400 {
 		u.InputTokens, u.CachedTokens, u.CacheWriteTokens, u.OutputTokens, u.Estimated = s.Input, s.Cached, s.CacheWrite, s.Output, s.Estimated
 	}
-	if !s.Failed && !s.Cancelled && !s.lastMade.IsZero() {
-		u.Lag = max(0, s.end.Sub(s.lastMade))
+	if s.Exact && !s.Failed && !s.Cancelled && !s.last.IsZero() {
+		u.Lag = max(0, s.end.Sub(s.last))
 	}
 	first := s.First
 	if req != nil {

@@ -1,11 +1,10 @@
 package record
 
 import (
+	"math/bits"
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/streamslo/streamslo/internal/seed"
 )
 
 // A word is a hash of a run of letters and digits, whatever their case. It is never 0.
@@ -24,6 +23,15 @@ func passageOf(text string) (p passage) {
 	p.words, p.marked = make([]word, 0, len(text)/4), make([]bool, 0, len(text)/4)
 	inWord, marked := false, false
 	for _, r := range text {
+		if inWord && 'a' <= r && r <= 'z' { // most of any text, and so worth the short cut
+			last := &p.words[len(p.words)-1]
+			*last = (*last*prime + word(r)<<1) | 1
+			continue
+		}
+		if r == ' ' {
+			inWord = false
+			continue
+		}
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
 			inWord, marked = false, marked || !unicode.IsSpace(r) && !strings.ContainsRune(".,;!?'’-。，", r)
 			continue
@@ -42,7 +50,7 @@ func passageOf(text string) (p passage) {
 // digest stands for some words in their order. It is 0 for none.
 func digest(words []word) (sum uint64) {
 	for _, w := range words {
-		sum = seed.Mix(sum, uint64(w))
+		sum = bits.RotateLeft64(sum, 31)*prime + uint64(w)
 	}
 	return sum
 }

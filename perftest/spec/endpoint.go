@@ -81,9 +81,9 @@ type Endpoint struct {
 	Backend Backend
 	// Route, if set, is the service's own API, and takes the place of API.
 	Route *Route
-	// Upstreams are the models that the service calls, each from perftest.Meter. Costs, spend and budgets are then those of
+	// Upstreams are the models that the service calls, each a mock from perftest.Serve, or from perftest.Meter. Costs, spend and budgets are then those of
 	// the calls to them, each at its own Price, and this endpoint's Price is not used. To price several
-	// models behind one meter, list it again with another Model and Price. The first takes the models that are not listed.
+	// models behind one endpoint, list it again with another Model and Price. The first takes the models that are not listed.
 	Upstreams []Endpoint
 	// Live marks a Backend or a loopback address that is outside the test's control, and FromEnv sets it. It then gets the rules
 	// of any live endpoint: the run needs -count=1, is under the environment's budget, and takes turns by its URL.

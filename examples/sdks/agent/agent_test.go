@@ -52,15 +52,13 @@ func line(_ string, data []byte) (perftest.Event, error) {
 
 func gate(t testing.TB, service servicetest.Service) {
 	perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
-		model := perftest.Meter(t, perftest.Serve(t, mockserver.New(mockserver.Config{TTFT: 200 * ms, TPOT: 20 * ms, ReplyTokens: 50, Replies: threeTools})))
-		app := service(t, model)
-		app.Upstreams = []perftest.Endpoint{model}
-		return app
+		model := perftest.Serve(t, mockserver.New(mockserver.Config{TTFT: 200 * ms, TPOT: 20 * ms, ReplyTokens: 50, Replies: threeTools}))
+		return service(t, model)
 	}), perftest.Scenario{Load: perftest.Users(10), Workload: fixtures.Synthetic(20, 50), Requests: 40},
-		assertions.TTFT().Min().AtLeast(time.Second), // the tools did run
-		assertions.TTFT().Max().AtMost(1500*ms),      // and side by side
+		assertions.Overhead().Min().AtLeast(time.Second), // the tools did run
+		assertions.Overhead().Max().AtMost(1100*ms),      // and side by side
 		assertions.Stall().Max().AtMost(20*ms),
-		assertions.UpstreamCallsPerRequest().AtMost(2), assertions.NoWarnings())
+		assertions.UpstreamCalls().Max().AtMost(2), assertions.NoWarnings())
 }
 
 func TestGate(t *testing.T) { gate(t, service) }
@@ -71,7 +69,8 @@ func TestSerialToolCallsAreCaught(t *testing.T) {
 		c.ParallelTools = 1
 		return serve(t, model, c, time.Second)
 	})
-	assert.Regexp(t, `FAIL +TTFT max +3\.44`, report)
+	assert.Regexp(t, `FAIL +Overhead max +3s`, report)
+	assert.Regexp(t, `where the time went.*:\s+Calls to /flights +1s.*\s+Calls to /hotels +1s.*\s+Calls to /weather +1s`, report)
 }
 
 // A busy machine can only make things later, and counts are exact on any clock.

@@ -38,7 +38,7 @@ func token(name string, data []byte) (perftest.Event, error) {
 
 func gate(t testing.TB, service servicetest.Service) {
 	perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
-		model := perftest.Meter(t, perftest.Serve(t, mockserver.New(mockserver.Config{TTFT: 200 * ms, TPOT: 20 * ms, ReplyTokens: 50})))
+		model := perftest.Serve(t, mockserver.New(mockserver.Config{TTFT: 200 * ms, TPOT: 20 * ms, ReplyTokens: 50}))
 		app := service(t, model)
 		app.Upstreams = []perftest.Endpoint{model, model}
 		app.Upstreams[0].Price = perftest.Price{InputPerMtok: 2.50, OutputPerMtok: 10}
@@ -47,7 +47,8 @@ func gate(t testing.TB, service servicetest.Service) {
 	}), perftest.Scenario{Load: perftest.Users(10), Workload: fixtures.Synthetic(20, 50), Requests: 40},
 		assertions.TTFT().Max().AtMost(400*ms), // the embedding, and then the first token
 		assertions.Stall().Max().AtMost(20*ms),
-		assertions.UpstreamCallsPerRequest().AtMost(2),
+		assertions.Overhead().Max().AtMost(ms),
+		assertions.UpstreamCalls().Max().AtMost(2),
 		assertions.CostPerRequest().AtMost(0.0007), assertions.NoWarnings())
 }
 
@@ -60,7 +61,8 @@ func TestAnExtraModelCallIsCaught(t *testing.T) {
 		return serve(t, model, c)
 	})
 	assert.Regexp(t, `FAIL +TTFT max +900`, report)
-	assert.Regexp(t, `FAIL +Upstream calls/request +3 `, report)
+	assert.Regexp(t, `where the time went.*:\s+Other model calls \(chat\) +500ms`, report)
+	assert.Regexp(t, `FAIL +Upstream calls max +3 `, report)
 	assert.Regexp(t, `FAIL +\$/request`, report)
 }
 
