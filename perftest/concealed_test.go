@@ -133,9 +133,9 @@ func TestHealthyServicesConcealNothing(t *testing.T) {
 		}
 	}
 	editing := func(edit func(int, string) string) func(*turn) { return func(u *turn) { u.edited(edit) } }
-	replacing := func(old, new string) func(*turn) {
+	replacing := func(old, with string) func(*turn) {
 		return editing(func(_ int, token string) string {
-			return map[bool]string{true: new, false: token}[strings.TrimSpace(token) == old]
+			return map[bool]string{true: with, false: token}[strings.TrimSpace(token) == old]
 		})
 	}
 	stopping := func(u *turn) {

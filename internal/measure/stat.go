@@ -159,7 +159,7 @@ func (s Stat) Needs() Need {
 
 // Covers reports whether q is among the statistic's requests.
 func (s Stat) Covers(q *metrics.Request) bool {
-	return s.covers(q.Part, q.Stage) && !(s.Admitted && q.Failure != nil && q.Failure.Kind == metrics.FailureRateLimited)
+	return s.covers(q.Part, q.Stage) && (!s.Admitted || q.Failure == nil || q.Failure.Kind != metrics.FailureRateLimited)
 }
 
 func (s Stat) covers(part, stage string) bool {

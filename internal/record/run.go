@@ -130,7 +130,7 @@ func (run *Run) Finish(r *metrics.Result, epoch, quiet, idle time.Time) (sum Sum
 		switch {
 		case req != nil && req.run == run && !req.warmup:
 			calls = append(calls, c)
-		case req == nil && c.kind != metrics.CallOther && i >= run.measured && !(polls && c.start.After(quiet)):
+		case req == nil && c.kind != metrics.CallOther && i >= run.measured && (!polls || !c.start.After(quiet)):
 			calls, run.untied = append(calls, c), append(run.untied, c)
 		}
 	}
