@@ -67,6 +67,10 @@ func caching(stale bool) func(*turn) {
 
 func TestAConcealedFailureIsAFailure(t *testing.T) {
 	var failures atomic.Int32
+	toolThenFault := withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Prompt: "!"})
+	toolThenFault.Script = func(mockserver.Request) mockserver.Reply {
+		return mockserver.Reply{Text: "Let me look.", ToolCalls: []mockserver.ToolCall{{Name: "look", Arguments: `{"at":"it"}`}}}
+	}
 	const prose = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen twenty"
 	for name, c := range map[string]struct {
 		model mockserver.Config
@@ -78,6 +82,9 @@ func TestAConcealedFailureIsAFailure(t *testing.T) {
 		"one with no tie":        {dead, func(u *turn) { u.detach().rewrite().apologise() }, "the model answered 500"},
 		"one after an embedding": {withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Prompt: "!"}), func(u *turn) { u.embed(); u.prompt += "!"; u.apologise() }, "the model answered 500"},
 		"one after a first call": {withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Prompt: "!"}), func(u *turn) { u.ask(ignore); u.prompt += "!"; u.apologise() }, "the model answered 500"},
+		"one before a title":     {withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Prompt: " "}), func(u *turn) { u.apologise(); u.prompt = "title"; u.ask(ignore) }, "the model answered 500"},
+		"one after a tool":       {toolThenFault, func(u *turn) { u.relay(); u.prompt += "!"; u.apologise() }, "the model answered 500"},
+		"a cut before a footer":  {withFaults(steady, mockserver.Fault{Kind: mockserver.Cut, AfterTokens: 30, Prompt: " "}), func(u *turn) { u.relay(); u.prompt, u.limit = "suggest", 10; u.relay() }, "broke off after 30 tokens"},
 		"one for a wrong path":   {steady, func(u *turn) { u.model.URL += "/v1"; u.apologise() }, "the model answered 404"},
 		"one for a hang":         {faultAfter(mockserver.Hang, 0), impatient, "the model had not answered"},
 		"a breaker's": {dead, func(u *turn) {
@@ -158,6 +165,13 @@ func TestHealthyServicesConcealNothing(t *testing.T) {
 				all = ""
 			}
 			u.say(all)
+		}},
+		"a reply that is resumed": {withFaults(steady, mockserver.Fault{Kind: mockserver.Cut, AfterTokens: 30, Requests: []int{0, 15}}), forty, func(u *turn) {
+			if !u.ask(u.pass) {
+				u.prompt, u.limit = u.prompt+" go on", 70
+				u.say(" ")
+				u.relay()
+			}
 		}},
 		"a side call that fails": {withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Prompt: "!"}), forty, func(u *turn) { u.relay(); u.prompt += "!"; u.ask(ignore) }},
 		"upper case":             {steady, forty, editing(func(_ int, token string) string { return strings.ToUpper(token) })},

@@ -112,3 +112,13 @@ func TestThePageDrawsTheWorstRequestsUnderTheVerdict(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(above, `<figure class="chart waterfall">`))
 	assert.Contains(t, above, `<i style="margin-left:40.00%;width:40.00%"></i><b style="width:20.00%"></b>`)
 }
+
+func TestTheMoneyIsForEachSuccessAndEachUpstream(t *testing.T) {
+	_, seen := try(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint {
+		first, second := mock(dead, priced(listPrice))(t), mock(withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Requests: []int{0, 1}}), priced(listPrice))(t)
+		app := perftest.Serve(t, handling(first, func(u *turn) { u.relay(); u.model = second; u.apologise() }))
+		app.Upstreams = []perftest.Endpoint{first, second}
+		return app
+	}), forty, a.CostPerRequest().AtMost(1))
+	assert.Regexp(t, `for each of 38 requests:\n +The answer \(big, upstream 1\) +\$1.02 +100%`, seen.String())
+}

@@ -17,6 +17,7 @@ import (
 	a "github.com/streamslo/streamslo/assertions"
 	"github.com/streamslo/streamslo/fixtures"
 	"github.com/streamslo/streamslo/internal/judge"
+	"github.com/streamslo/streamslo/internal/measure"
 	"github.com/streamslo/streamslo/mockserver"
 	"github.com/streamslo/streamslo/perftest"
 	"github.com/streamslo/streamslo/perftest/metrics"
@@ -72,9 +73,6 @@ var ways = map[string]func(*turn){
 func TestOverheadIsExact(t *testing.T) {
 	for to, model := range models {
 		for how, serve := range ways {
-			if to == "HTTP2" && how == "with its own prompt" {
-				continue // ten streams begin at once on one connection, and no text tells them apart
-			}
 			t.Run(to+" "+how, func(t *testing.T) {
 				s := scenario(perftest.Users(10), 40, 20)
 				s.Warmup = 3
@@ -91,7 +89,6 @@ func TestCallsAreTiedOnTheRealClock(t *testing.T) {
 		for _, detach := range []bool{false, true} {
 			t.Run(fmt.Sprint(to, " ", detach), func(t *testing.T) {
 				t.Parallel()
-				// Each request's calls name its length limit, which shows a wrong tie.
 				app := perftest.Serve(t, handling(model(t, mockserver.Config{}), func(u *turn) {
 					if detach {
 						u.detach()
@@ -99,9 +96,7 @@ func TestCallsAreTiedOnTheRealClock(t *testing.T) {
 					u.ask(ignore)
 					u.relay()
 				}))
-				r := perftest.Run(t, app, perftest.Scenario{Load: perftest.Users(8), Requests: 40, Workload: workloadFunc(func(d perftest.Draw) (perftest.Request, error) {
-					return fixtures.Synthetic(20, 10+d.Index).Next(d)
-				})}, a.Overhead().Max().AtMost(time.Minute))
+				r := perftest.Run(t, app, perftest.Scenario{Load: perftest.Users(8), Requests: 40, Workload: ownLimits}, a.Overhead().Max().AtMost(time.Minute))
 				require.Len(t, r.UpstreamCalls, 80)
 				for i, c := range r.UpstreamCalls {
 					assert.Equal(t, i/2, c.Request)
@@ -340,4 +335,50 @@ func TestTheRecordKeepsNoTextAndOpensAgain(t *testing.T) {
 	assert.Equal(t, 40*ms, read(t, stored, a.Overhead().Max()))
 	assert.Equal(t, r.UpstreamCalls, perftest.Run(t, target, samePrompt).UpstreamCalls)
 	assert.Nil(t, perftest.Run(t, mock(steady), forty).UpstreamCalls)
+}
+
+// Each call has its request's length limit, which shows a wrong tie.
+var ownLimits = workloadFunc(func(d perftest.Draw) (perftest.Request, error) { return fixtures.Synthetic(20, 10+d.Index).Next(d) })
+
+func TestNoCallIsTiedByAGuess(t *testing.T) {
+	twice := func(u *turn) {
+		u.rewrite().ask(ignore)
+		time.Sleep(time.Until(time.Now().Truncate(time.Minute).Add(time.Minute))) // all at one instant
+		u.ask(ignore)
+		u.relay()
+	}
+	for to, model := range models {
+		r := perftest.Run(t, perftest.Simulated(func(t testing.TB) perftest.Endpoint { return perftest.Serve(t, handling(model(t, steady), twice)) }),
+			perftest.Scenario{Load: perftest.Users(20), Requests: 20, Workload: ownLimits})
+		for _, c := range r.UpstreamCalls {
+			if c.Request >= 0 || to != "HTTP2" {
+				assert.Equal(t, 10+c.Request, c.OutputTokens, to)
+			}
+		}
+	}
+
+	// A title that comes after the reply could be for the next request, which asks the same.
+	s := samePrompt
+	s.Load = perftest.Users(1)
+	r := perftest.Run(t, bare(steady, func(u *turn) {
+		u.relay()
+		u.detach().limit = 5
+		time.AfterFunc(ms, func() { u.ask(ignore) })
+	}), s)
+	assert.Len(t, measure.Untied(r), 40)
+}
+
+func TestAServiceMayAddLessToItsPrompts(t *testing.T) {
+	adding := func(words int) perftest.Simulated {
+		return service(steady, func(u *turn) {
+			u.prompt += strings.Repeat(" passage", words)
+			u.relay()
+			u.prompt, u.limit = "suggest", 10
+			u.say(" ")
+			u.relay()
+		})
+	}
+	r := perftest.Run(t, adding(500), forty)
+	assert.Equal(t, []float64{520, 110}, []float64{read(t, r, a.InputTokens().Min()), read(t, r, a.OutputTokens().Min())})
+	perftest.Compare(t, perftest.Pair{Base: adding(500), Candidate: adding(100)}, forty, a.CostPerRequest().WorseByAtMost(0))
 }

@@ -64,9 +64,6 @@ func (b *Bill) waitUntilQuiet(ctx context.Context) {
 	}
 }
 
-// lateCalls is how long after the last reply a call is still waited for, where waiting is free.
-const lateCalls = 30 * time.Second
-
 // waitForLastCalls returns when the service first fell quiet, and when it should have been for good.
 func (b *Bill) waitForLastCalls(ctx context.Context) (quiet, idle time.Time) {
 	// In a bubble of the user's own, waiting would move the runs that follow.
@@ -77,8 +74,8 @@ func (b *Bill) waitForLastCalls(ctx context.Context) (quiet, idle time.Time) {
 	}
 	quiet, idle = time.Now(), time.Now()
 	if free && ctx.Err() == nil {
-		idle = quiet.Add(lateCalls)
-		time.Sleep(2 * lateCalls)
+		idle = quiet.Add(record.LateCalls)
+		time.Sleep(2 * record.LateCalls)
 	}
 	b.close()
 	for range 1000 { // a meter's calls take a moment to be cut off

@@ -84,7 +84,7 @@ func (b Baseline) Check(r *metrics.Result) metrics.Verdict {
 		if gain == 0 || !r.Virtual && gain <= b.tolerance {
 			now.buffering = ""
 		}
-		if asked := meanLimit(r, b.stat); gain > b.tolerance && now.replies.Value < asked/2 {
+		if asked := meanOf(r, b.stat, func(q *metrics.Request) int { return q.AskedOutput }); gain > b.tolerance && now.replies.Value < asked/2 {
 			base.replies.Value = asked
 		}
 	}
@@ -109,11 +109,11 @@ func storedProfile(runs []store.Run, virtual bool) (p Profile) {
 	return p
 }
 
-func meanLimit(r *metrics.Result, s measure.Stat) float64 {
+func meanOf(r *metrics.Result, s measure.Stat, count func(*metrics.Request) int) float64 {
 	var sum, n float64
 	for i := range r.Requests {
 		if q := &r.Requests[i]; s.Covers(q) {
-			sum, n = sum+float64(q.AskedOutput), n+1
+			sum, n = sum+float64(count(q)), n+1
 		}
 	}
 	return sum / n

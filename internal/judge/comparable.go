@@ -21,6 +21,8 @@ type Profile struct {
 	// replies and prompts are the lengths of those that decide the statistic: their mean, or for a tail of E2E the same tail.
 	// They are 0 where that is not known.
 	replies, prompts infer.Run
+	// asked is the mean size of the users' own prompts, on a service. What it adds to those is its own affair.
+	asked float64
 	// doubt, if it has a reason, is why the run cannot be compared with any other.
 	doubt obstacle
 	// side is " in A" or " in B" where neither is the base.
@@ -49,6 +51,9 @@ func ProfileOf(r *metrics.Result, s measure.Stat, value float64) Profile {
 		return run
 	}
 	p.replies, p.prompts = length(measure.OutputTokens), length(measure.InputTokens)
+	if len(r.UpstreamCalls) > 0 {
+		p.asked = meanOf(r, s, func(q *metrics.Request) int { return q.AskedInput })
+	}
 	if s.Needs()&measure.Pace == 0 {
 		return p
 	}
@@ -85,6 +90,9 @@ func (d Difference) obstacle(base, candidate Profile) obstacle {
 		}
 		return obstacle{metrics.ReasonNotComparable, fmt.Sprintf("the %s' lengths differ enough to explain it (%s tokens%s, against %s): make them equal%s",
 			what, text.Number(c.Value, 4), max(candidate.side, base.side), text.Number(b.Value, 4), remedy+setting.Either(", or if the change is meant, judge it with fixed limits or a new baseline", ""))}
+	}
+	if base.asked > 0 && candidate.asked > 0 && d.stat.Metric.Needs&measure.Input == 0 {
+		base.prompts.Value, candidate.prompts.Value = min(base.prompts.Value, base.asked), min(candidate.prompts.Value, candidate.asked)
 	}
 	switch m := d.stat.Metric; {
 	case base.doubt.reason != "" || candidate.doubt.reason != "":

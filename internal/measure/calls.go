@@ -12,7 +12,7 @@ import (
 )
 
 // TieRemedy says how a service's calls can be tied to its requests.
-const TieRemedy = "have the service make its calls under the request's context, or context.WithoutCancel of it; or use prompts that all differ, such as fixtures.Synthetic's"
+const TieRemedy = "have the service make its calls under the request's context, or context.WithoutCancel of it; or else each call must hold the user's message, and no two messages may end alike"
 
 // CallsOf returns the calls that were made for q, in order of start.
 func CallsOf(r *metrics.Result, q *metrics.Request) []metrics.UpstreamCall { return callsFor(r, q.ID) }
@@ -135,4 +135,12 @@ func requestCalls(q *metrics.Request) (float64, bool) { return float64(q.Upstrea
 func overhead(q *metrics.Request) (float64, bool) {
 	ttft, ok := q.TTFT()
 	return float64(max(0, ttft-q.ModelWait)), ok
+}
+
+// CalledModel names c's model, and its upstream if those are on several hosts.
+func CalledModel(r *metrics.Result, c *metrics.UpstreamCall) string {
+	if c.Upstream >= 0 && slices.ContainsFunc(r.Upstreams, func(u metrics.Upstream) bool { return u.Target.URL != r.Upstreams[0].Target.URL }) {
+		return fmt.Sprintf("%s, upstream %d", c.Model, c.Upstream)
+	}
+	return c.Model
 }

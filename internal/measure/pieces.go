@@ -69,6 +69,9 @@ func Pieces(r *metrics.Result, s Stat, chosen func(float64) bool) (pieces []Piec
 			sc.requests = slices.DeleteFunc(sc.requests, func(q *metrics.Request) bool { return !chosen(float64(q.UpstreamCalls)) })
 		}
 		requests = len(sc.requests)
+		if s.Metric.Needs&Priced != 0 { // as in the cost of a request
+			requests = max(1, int(sc.sum(one)))
+		}
 		sc.addCalls(sums)
 	} else {
 		requests = sc.addTimes(sums, chosen)
@@ -110,11 +113,11 @@ func (sc *scope) addCalls(sums map[PieceKey]Piece) {
 		key := keyOf(c)
 		switch {
 		case q == nil:
-			key = PieceKey("untied").with(c.Model)
+			key = PieceKey("untied").with(CalledModel(sc.result, c))
 		case c.Answer:
-			key = PieceKey("answer").with(c.Model)
+			key = PieceKey("answer").with(CalledModel(sc.result, c))
 		case c.Start >= q.Done && c.Start > q.Sent:
-			key = PieceKey("late").with(c.Model)
+			key = PieceKey("late").with(CalledModel(sc.result, c))
 		}
 		p, x := sums[key], 1.0
 		if sc.Metric.Needs&Priced != 0 {

@@ -19,11 +19,11 @@ func (req *Request) concealedBy(calls []*Call, q *metrics.Request, final bool) s
 	if len(req.answers) > 0 {
 		last := req.answers[len(req.answers)-1]
 		s := last.call.snapshot()
-		switch {
+		switch broken := req.brokenAnswer(); {
 		case q.Cancelled:
 			return ""
-		case last.broke:
-			return "the model's reply broke off after " + text.Count(s.Output, "token")
+		case broken != nil:
+			return "the model's reply broke off after " + text.Count(broken.snapshot().Output, "token")
 		case req.lostWords():
 			return text.Count(len(req.missing), "word") + " of the model's reply never came"
 		case s.parts[Tool].first.IsZero() || last.channel == Tool:
@@ -58,6 +58,19 @@ func (req *Request) concealedBy(calls []*Call, q *metrics.Request, final bool) s
 	return ""
 }
 
+// brokenAnswer returns an answer that broke off, unless a later one took its place. That has at least as long a prompt.
+func (req *Request) brokenAnswer() *Call {
+	for i, a := range req.answers {
+		s := a.call.snapshot()
+		if a.broke && !slices.ContainsFunc(req.answers[i+1:], func(later *answer) bool {
+			return later.call != a.call && (s.Estimated || later.call.snapshot().Input >= s.Input)
+		}) {
+			return a.call
+		}
+	}
+	return nil
+}
+
 // lostWords tells a loss from a filter, which takes out a few words and never lets one of them through.
 func (req *Request) lostWords() bool {
 	got := 0
@@ -81,9 +94,13 @@ func lastFailure(calls []*Call, began, done time.Time) *Call {
 		if c.served(done) || c.start.After(began) || c.start.Equal(began) && !c.snapshot().failed() {
 			continue
 		}
+		by := done
+		if end := c.snapshot().end; !end.IsZero() && !end.After(began) {
+			by = began // text that follows a failure at once cannot be from a call that comes later
+		}
 		if slices.ContainsFunc(calls, func(other *Call) bool {
 			end := other.snapshot().end
-			return other.served(done) && (end.IsZero() || end.order > c.start.order)
+			return other.served(by) && (end.IsZero() || end.order > c.start.order)
 		}) {
 			return nil
 		}

@@ -1,6 +1,10 @@
 package record
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // A call that its connection does not tie is tied by its text: it holds the end of one user's last message.
 
@@ -41,31 +45,42 @@ func tailOf(message string) tail {
 	return tail{}
 }
 
-// askers are the requests whose messages end alike.
-type askers struct {
-	open   []*Request
-	latest *Request
+// LateCalls is how long after its reply a request may still lead to a call.
+const LateCalls = 30 * time.Second
+
+// An asker is the latest request whose message ended in some way.
+type asker struct {
+	*Request
+	// open counts all such requests that have not ended, and lastEnd is when one last did.
+	open    int
+	lastEnd time.Time
+	// shared says that a call could be an earlier one's too.
+	shared bool
 }
 
 // askerOf returns the one open request whose message is in prompt. If no open one's is, it returns the latest that has ended.
 func askerOf(prompt []string, runs []*Run) (req *Request, open bool) {
-	var all askers
+	var found []asker
 	for _, text := range prompt {
 		hashes := sums(passageOf(text).words)
 		for _, run := range runs {
-			run.findAskers(hashes, &all)
+			found = run.appendAskers(found, hashes)
 		}
 	}
-	switch len(all.open) {
-	case 0:
-		return all.latest, false
-	case 1:
-		return all.open[0], true
+	if slices.ContainsFunc(found, func(a asker) bool { return a.open > 0 }) {
+		found = slices.DeleteFunc(found, func(a asker) bool { return a.open == 0 })
 	}
-	return nil, false
+	if len(found) == 0 {
+		return nil, false
+	}
+	last := slices.MaxFunc(found, func(a, b asker) int { return cmp.Compare(a.asked.order, b.asked.order) })
+	if last.shared || slices.ContainsFunc(found, func(a asker) bool { return a.open > 0 && a.Request != last.Request }) {
+		return nil, false
+	}
+	return last.Request, last.open > 0
 }
 
-func (run *Run) findAskers(sums []word, all *askers) {
+func (run *Run) appendAskers(found []asker, sums []word) []asker {
 	run.mu.Lock()
 	defer run.mu.Unlock()
 	for end := range sums {
@@ -73,19 +88,11 @@ func (run *Run) findAskers(sums []word, all *askers) {
 			if !run.tailLengths[n] || n > end || n < shortestTail && n != len(sums)-1 {
 				continue
 			}
-			found, ok := run.askers[tailAt(sums, end, n)]
-			if !ok {
-				continue
+			if a, ok := run.askers[tailAt(sums, end, n)]; ok {
+				found = append(found, a)
+				break
 			}
-			for _, req := range found.open[:min(2, len(found.open))] {
-				if len(all.open) < 2 && !slices.Contains(all.open, req) {
-					all.open = append(all.open, req)
-				}
-			}
-			if all.latest == nil || found.latest.asked.order > all.latest.asked.order {
-				all.latest = found.latest
-			}
-			break
 		}
 	}
+	return found
 }

@@ -38,7 +38,8 @@ func (run *Run) Ask(ctx context.Context, id int, warmup bool, epoch time.Time, m
 	run.mu.Lock()
 	defer run.mu.Unlock()
 	run.requests, run.tailLengths[req.tail.words] = append(run.requests, req), true
-	run.askers[req.tail] = askers{append(run.askers[req.tail].open, req), req}
+	like := run.askers[req.tail]
+	run.askers[req.tail] = asker{req, like.open + 1, like.lastEnd, like.open > 0 || req.asked.Sub(like.lastEnd) < LateCalls}
 	return (&link{run: run, request: req}).attach(ctx), req
 }
 
@@ -93,7 +94,7 @@ func (req *Request) close() (own, loose []*Call) {
 	run.mu.Lock()
 	defer run.mu.Unlock()
 	like := run.askers[req.tail]
-	like.open = slices.DeleteFunc(like.open, func(other *Request) bool { return other == req })
+	like.open, like.lastEnd = like.open-1, time.Now()
 	run.askers[req.tail] = like
 	return req.modelCalls(), slices.Clone(run.loose)
 }
@@ -189,7 +190,8 @@ func count(q *metrics.Request, answers []*answer) {
 	if q.Failure != nil || len(answers) == 0 {
 		return
 	}
-	if s := answers[len(answers)-1].call.snapshot(); q.InputEstimated && s.Input > 0 && !s.Estimated {
+	main := slices.MaxFunc(answers, func(a, b *answer) int { return a.words - b.words })
+	if s := main.call.snapshot(); q.InputEstimated && s.Input > 0 && !s.Estimated {
 		q.InputTokens, q.CachedTokens, q.CacheWriteTokens = s.Input, s.Cached, int32(s.CacheWrite)
 		q.InputEstimated, q.CachedUnknown = false, !s.Exact && s.Cached == 0
 	}

@@ -26,7 +26,7 @@ type Run struct {
 	measured int
 	tags     map[any]tags
 	// askers has the requests by the ends of their messages, which have these lengths.
-	askers      map[tail]askers
+	askers      map[tail]asker
 	tailLengths map[int]bool
 	// loose are the calls that an open request may yet find its answer in. untied, in order of start, is set at the end.
 	loose, untied []*Call
@@ -41,7 +41,7 @@ type Run struct {
 // Start records the calls to the servers of some tests, until Finish. target is the service's own server, or nil.
 func Start(logs []*Log, target *Host) *Run {
 	run := &Run{
-		logs: logs, target: target, tags: map[any]tags{}, askers: map[tail]askers{}, tailLengths: map[int]bool{},
+		logs: logs, target: target, tags: map[any]tags{}, askers: map[tail]asker{}, tailLengths: map[int]bool{},
 		delivered: map[word]bool{}, firstWith: map[uint64]*Request{},
 	}
 	for _, l := range logs {

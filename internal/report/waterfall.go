@@ -26,7 +26,7 @@ const spansShown = 5
 func spansOf(r *metrics.Result, q *metrics.Request) (spans []span) {
 	calls := measure.CallsOf(r, q)
 	for i, c := range calls {
-		s := span{name: c.Path + when(c.Model != "", " ("+c.Model+")"), from: c.Start - q.Due, first: c.End - q.Due, to: c.End - q.Due}
+		s := span{name: c.Path + when(c.Model != "", " ("+measure.CalledModel(r, &c)+")"), from: c.Start - q.Due, first: c.End - q.Due, to: c.End - q.Due}
 		took := text.Duration(c.End - c.Start)
 		if c.First > 0 || c.Answer {
 			s.first = c.First - q.Due

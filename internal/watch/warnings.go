@@ -112,7 +112,7 @@ func (w *warner) Finish(_ context.Context, r *metrics.Result) error {
 	shortRemedy := "where the server has it, " + setting.Either(`set "ignore_eos" in Endpoint.Body`, "add -ignore-eos")
 	longRemedy := fmt.Sprint("the server may ignore that field; see ", setting.LimitName)
 	if e.Route != nil || len(r.UpstreamCalls) > 0 { // a service sets its own prompt
-		w.longInput, shortRemedy, longRemedy = tally{}, "if that is meant, ask for that length in the workload", "the service does not pass the limit on to its model"
+		w.longInput, shortRemedy, longRemedy = tally{}, "if that is meant, ask for that length in the workload", "the service does not pass the limit on to its model, or it sends the user more than one reply"
 	}
 	if e.Route != nil || e.Backend != nil && len(r.UpstreamCalls) > 0 { // its own API need not have a limit
 		w.longOutput = tally{}
