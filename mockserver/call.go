@@ -1,6 +1,8 @@
 package mockserver
 
 import (
+	"cmp"
+	"hash/crc32"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -31,6 +33,10 @@ func (x *exchange) beginCall(r *http.Request, req *wire.Request) {
 		asked.Kind = metrics.CallEmbeddings
 	}
 	x.call = record.Begin(r, asked)
+	x.call.Note(func(reply *record.Reply) {
+		first := cmp.Or(prompt...)
+		reply.Task = crc32.ChecksumIEEE([]byte(first[:min(len(first), 32)]))
+	})
 }
 
 // say notes that the tokens [from, to) are about to be sent.

@@ -84,9 +84,14 @@ func TestAConcealedFailureIsAFailure(t *testing.T) {
 		"one after a first call": {withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Prompt: "!"}), func(u *turn) { u.ask(ignore); u.prompt += "!"; u.apologise() }, "the model answered 500"},
 		"one before a title":     {withFaults(steady, mockserver.Fault{Kind: mockserver.Status, Prompt: " "}), func(u *turn) { u.apologise(); u.prompt = "title"; u.ask(ignore) }, "the model answered 500"},
 		"one after a tool":       {toolThenFault, func(u *turn) { u.relay(); u.prompt += "!"; u.apologise() }, "the model answered 500"},
-		"a cut before a footer":  {withFaults(steady, mockserver.Fault{Kind: mockserver.Cut, AfterTokens: 30, Prompt: " "}), func(u *turn) { u.relay(); u.prompt, u.limit = "suggest", 10; u.relay() }, "broke off after 30 tokens"},
-		"one for a wrong path":   {steady, func(u *turn) { u.model.URL += "/v1"; u.apologise() }, "the model answered 404"},
-		"one for a hang":         {faultAfter(mockserver.Hang, 0), impatient, "the model had not answered"},
+		"a cut before a footer": {withFaults(steady, mockserver.Fault{Kind: mockserver.Cut, AfterTokens: 30, Prompt: "!"}), func(u *turn) {
+			u.prompt += "!"
+			u.relay()
+			u.prompt, u.limit = strings.Repeat("suggest more ", 50), 10
+			u.relay()
+		}, "broke off after 30 tokens"},
+		"one for a wrong path": {steady, func(u *turn) { u.model.URL += "/v1"; u.apologise() }, "the model answered 404"},
+		"one for a hang":       {faultAfter(mockserver.Hang, 0), impatient, "the model had not answered"},
 		"a breaker's": {dead, func(u *turn) {
 			if failures.Add(1) > 10 {
 				u.model.Client = &http.Client{Transport: http.NewFileTransport(http.Dir(t.TempDir()))}

@@ -40,6 +40,8 @@ type Reply struct {
 	// Faltering says that the last thing which the model did was a fault, such as falling silent.
 	Faltering bool
 	Queue     time.Duration
+	// Task is a digest of the start of a mock's prompt, which a retry shares.
+	Task uint32
 	// First is when any of it was first sent.
 	First time.Time
 

@@ -58,12 +58,13 @@ func (req *Request) concealedBy(calls []*Call, q *metrics.Request, final bool) s
 	return ""
 }
 
-// brokenAnswer returns an answer that broke off, unless a later one took its place. That has at least as long a prompt.
+// brokenAnswer returns an answer that broke off, unless a later one took its place. Its prompt starts alike, and is no shorter.
 func (req *Request) brokenAnswer() *Call {
 	for i, a := range req.answers {
 		s := a.call.snapshot()
 		if a.broke && !slices.ContainsFunc(req.answers[i+1:], func(later *answer) bool {
-			return later.call != a.call && (s.Estimated || later.call.snapshot().Input >= s.Input)
+			next := later.call.snapshot()
+			return later.call != a.call && (!s.Exact || !next.Exact || next.Task == s.Task && next.Input >= s.Input)
 		}) {
 			return a.call
 		}
