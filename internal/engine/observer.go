@@ -62,7 +62,7 @@ func (rec *recorder) add(f *Finished) {
 }
 
 // shortMessage is how many bytes are kept of a failure's message, after the first of its kind. A request then fits in 512.
-const shortMessage = 124
+const shortMessage = 108
 
 func (rec *recorder) fill(r *metrics.Result) {
 	rec.requests.Fill(r)
